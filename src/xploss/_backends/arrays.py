@@ -1,0 +1,104 @@
+"""A formula's namespace and axes, over real arrays."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from xploss._core.call import Frame
+from xploss._core.maths import clip
+from xploss._core.types import Array, Value
+
+if TYPE_CHECKING:
+    from xploss._backends.base import Backend
+
+_RANGES = {
+    "float32": (2.0**-126, 3.4028234663852886e38),
+    "float64": (2.0**-1022, 1.7976931348623157e308),
+}
+
+
+class Arrays:
+    """The backend's array API namespace, with the additions in `xploss._core.maths`."""
+
+    inf, nan = math.inf, math.nan
+
+    def __init__(self, backend: Backend, dtype: str, device: Any) -> None:
+        self.backend, self.base, self.device = backend, backend.xp, device
+        self.smallest, self.largest = _RANGES[dtype]
+        self.dtypes = {
+            "real": getattr(self.base, dtype),
+            "index": backend.index_dtype(),
+            "flag": self.base.bool,
+        }
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.base, name)
+
+    def number(self, value: float, kind: str = "real") -> Array:
+        return self.base.full((), value, dtype=self.dtypes[kind], device=self.device)
+
+    def where(self, condition: Array, a: Value, b: Value) -> Array:
+        if isinstance(a, float) and isinstance(b, float):
+            a = self.number(a)
+        return self.backend.where(condition, a, b)
+
+    def detach(self, x: Array) -> Array:
+        return self.backend.detach(x)
+
+    def abs(self, x: Array) -> Array:
+        return self.backend.abs(x)
+
+    def binade(self, x: Array) -> Array:
+        size = clip(self, self.detach(x), self.smallest, 1 / self.smallest)
+        return self.backend.power_of_two(self.base.floor(self.base.log2(size)))
+
+
+class ArrayAxes:
+    """`xploss._core.call.Axes`, over arrays that have the frame's rank or are 0-d."""
+
+    def __init__(self, xp: Arrays, frame: Frame, role: int) -> None:
+        self.xp, self.frame, self.role = xp, frame, role
+
+    @property
+    def size(self) -> Array:
+        return self.xp.number(self.frame.measure("size", self.role))
+
+    @property
+    def count(self) -> Array:
+        return self.xp.number(self.frame.measure("size", self.role), "index")
+
+    @property
+    def shrink(self) -> Array:
+        return self.xp.number(self.frame.measure("shrink", self.role))
+
+    def _spread(self, x: Array) -> Array:
+        """`x`, broadcast along these axes."""
+        frame = self.frame
+        own = tuple(x.shape) if x.ndim else (1,) * len(frame.shape)
+        shape = tuple(
+            n if role == self.role else mine
+            for n, role, mine in zip(frame.shape, frame.roles, own, strict=True)
+        )
+        return x if shape == tuple(x.shape) else self.xp.base.broadcast_to(x, shape)
+
+    def sum(self, x: Array) -> Array:
+        axes = self.frame.axes(self.role)
+        return self.xp.backend.sum(self._spread(x), axes, keepdims=True) if axes else x
+
+    def max(self, x: Array) -> Array:
+        x, axes = self.xp.detach(x), self.frame.axes(self.role)
+        if self.frame.measure("size", self.role) == 0:
+            return self.sum(x) - math.inf
+        return self.xp.base.max(self._spread(x), axis=axes, keepdims=True) if axes else x
+
+    def one_hot(self, label: Array) -> Array:
+        xp, count = self.xp, self.frame.measure("size", self.role)
+        positions = xp.base.arange(count, dtype=label.dtype, device=xp.device)
+        return xp.base.reshape(positions, self.frame.aligned(self.role)) == label
+
+    def pick(self, x: Array, label: Array) -> Array:
+        if not self.xp.backend.gathers():
+            return self.sum(self.xp.where(self.one_hot(label), x, 0.0))
+        (axis,) = self.frame.axes(self.role)
+        return self.xp.base.take_along_axis(self._spread(x), label, axis=axis)

@@ -1,0 +1,77 @@
+"""JAX arrays and tracers: the formula under XLA."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from xploss._backends.base import Backend, Pair
+from xploss._backends.prepare import prepare
+from xploss._core.call import Call, Definition, Values, Wanted
+from xploss._core.engine import note
+from xploss._core.types import Array
+
+
+class Jax(Backend):
+    def owns(self, value: Any) -> bool:
+        return isinstance(value, jax.Array)
+
+    def default_float(self) -> str:
+        return str(jnp.result_type(float))
+
+    def precision(self, dtype: str) -> str:
+        return str(jax.dtypes.canonicalize_dtype(super().precision(dtype)))
+
+    def index_dtype(self) -> Any:
+        return jnp.result_type(int)
+
+    def device(self, array: Array) -> None:
+        return None
+
+    def readable(self, array: Array) -> bool:
+        array = self.detach(array)
+        return not isinstance(array, jax.core.Tracer) and all(
+            device.platform == "cpu" and device.process_index == jax.process_index()
+            for device in array.devices()
+        )
+
+    def detach(self, x: Array) -> Array:
+        return jax.lax.stop_gradient(x)
+
+    def abs(self, x: Array) -> Array:
+        return x * jnp.sign(x)
+
+    def power_of_two(self, exponent: Array) -> Array:
+        return jnp.ldexp(jnp.ones_like(exponent), exponent.astype(jnp.int32))
+
+    def gathers(self) -> bool:
+        return False  # a gather along a sharded axis is refused on explicit meshes
+
+    def evaluate(self, definition: Definition, arguments: Values) -> Array:
+        call, operands = prepare(self, definition, arguments)
+        note(definition.name, "xla", "XLA fuses the formula, and JAX differentiates it")
+        return self.checked(call, operands, _compiled(call)(operands))
+
+    def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
+        note(call.definition.name, "xla", "XLA fuses the formula and its recorded derivative")
+        return list(_compiled(call, wanted)(operands))
+
+    def value_and_grad(self, function: Callable[[Array], Array], x: Array) -> Pair:
+        x = jnp.asarray(x)
+        if not jnp.issubdtype(x.dtype, jnp.inexact):
+            return super().value_and_grad(function, x)
+        value, pull_back = jax.vjp(function, x)
+        return Pair(value, pull_back(jnp.ones_like(value))[0])
+
+
+JAX = Jax(jnp)
+
+
+@lru_cache(maxsize=1024)
+def _compiled(call: Call, wanted: Wanted | None = None) -> Any:
+    """One XLA program per call, so that eager calls are fused too."""
+    if wanted is not None:
+        return jax.jit(partial(JAX.derived, call, wanted=wanted))
+    return jax.jit(partial(JAX.formula, call), inline=True)

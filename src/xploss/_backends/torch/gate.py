@@ -1,0 +1,52 @@
+"""Tells plain eager torch, where a kernel may read a tensor's memory, from everything else."""
+
+import torch
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling
+
+PLAIN = (torch.Tensor, torch.nn.Parameter)
+
+try:
+    from torch._C import _are_functorch_transforms_active as _in_functorch
+    from torch._C import _is_torch_function_mode_enabled as _in_function_mode
+    from torch._C import _is_tracing
+    from torch._C import _len_torch_dispatch_stack as _in_dispatch_mode
+    from torch._C._autograd import _top_saved_tensors_default_hooks as _saving_hooks
+    from torch._C._functorch import is_legacy_batchedtensor as is_batched
+    from torch.autograd.forward_ad import _current_level  # noqa: F401
+    from torch.overrides import _get_current_function_mode_stack as _function_modes
+    from torch.utils._device import DeviceContext
+    from torch.utils._python_dispatch import _get_current_dispatch_mode_stack as _dispatch_modes
+
+    SUPPORTED = True
+except ImportError:
+    SUPPORTED = False
+
+__all__ = ["PLAIN", "SUPPORTED", "is_batched", "saving_is_hooked", "transformation"]
+
+
+def transformation() -> str:
+    """What is watching or rewriting torch operations now, or "" if nothing is."""
+    if is_compiling():
+        return "torch.compile fuses the formula itself"
+    if not SUPPORTED:
+        return f"xploss cannot tell whether torch {torch.__version__} is tracing"
+    if _is_tracing():
+        return "torch.jit is tracing"
+    if _in_functorch():
+        return "a torch.func transform is active"
+    if forward_ad._current_level >= 0:
+        return "forward-mode autodiff is active"
+    # The FLOP counter may wrap a checkpoint's forward pass alone, and both passes must agree.
+    if _in_dispatch_mode() and any(
+        type(mode).__module__ != "torch.utils.flop_counter" for mode in _dispatch_modes()
+    ):
+        return "a torch dispatch mode is active"
+    if _in_function_mode() and any(type(mode) is not DeviceContext for mode in _function_modes()):
+        return "a torch function mode is active"
+    return ""
+
+
+def saving_is_hooked() -> bool:
+    """Whether checkpointing or offloading decides what is kept for the backward pass."""
+    return _saving_hooks(False) is not None

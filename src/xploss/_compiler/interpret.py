@@ -1,0 +1,41 @@
+"""Evaluates a graph on arrays, which gives derivatives to libraries that have no autodiff."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xploss._compiler.graph import ARITHMETIC, PREDICATES, REDUCTIONS, Node, ordered
+from xploss._core.call import BATCH, KEPT, ROW, Space, Values
+from xploss._core.types import Array
+
+_OPERATORS = ARITHMETIC | PREDICATES
+
+
+def interpret(roots: Sequence[Node], space: Space, values: Values) -> list[Array]:
+    roles = {KEPT: space.kept, BATCH: space.batch, ROW: space.row}
+
+    def evaluate(node: Node, args: list[Any]) -> Any:
+        if node.op == "constant":
+            return space.xp.number(node.detail, node.kind)
+        if node.op == "input" and isinstance(node.detail, str):
+            return values[node.detail]
+        if node.op == "input":
+            what, role = node.detail
+            return getattr(roles[role], "count" if node.kind == "index" else what)
+        if node.op in REDUCTIONS:
+            for role in (ROW, BATCH, KEPT):
+                if role & node.detail:
+                    args = [getattr(roles[role], node.op)(*args)]
+            return args[0]
+        if node.op in _OPERATORS:
+            return _OPERATORS[node.op](*args)
+        return getattr(space.row if node.op in ("pick", "one_hot") else space.xp, node.op)(*args)
+
+    nodes = ordered(roots)
+    last_reader = {arg: node for node in nodes for arg in node.args}
+    results, needed = {}, set(roots)
+    for node in nodes:
+        results[node] = evaluate(node, [results[arg] for arg in node.args])
+        for arg in set(node.args) - needed:
+            if last_reader[arg] is node:
+                del results[arg]
+    return [results[node] for node in roots]

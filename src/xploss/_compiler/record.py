@@ -1,0 +1,86 @@
+"""Runs a definition on symbols, giving the graph of its value and derivatives."""
+
+import math
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xploss._compiler.derive import diagonal, gradient
+from xploss._compiler.graph import Node, apply, constant, is_infinite, source, where
+from xploss._core.call import BATCH, KEPT, ROW, Call, Definition, Slot, Space, Wanted
+
+
+class Symbols:
+    """A formula's namespace, over nodes."""
+
+    inf, nan = math.inf, math.nan
+    where = staticmethod(where)
+    isinf = staticmethod(is_infinite)
+
+    def __init__(self, dtype: str) -> None:
+        self.largest = float(np.finfo(dtype).max)
+        for op in ("abs", "binade", "detach", "exp", "log", "log1p", "sqrt"):
+            setattr(self, op, partial(apply, op))
+
+    def isnan(self, x: Node) -> Node:
+        return x != x
+
+
+class SymbolicAxes:
+    """`xploss._core.call.Axes`, over nodes. Its sizes are inputs, named ``(what, span)``."""
+
+    def __init__(self, span: int) -> None:
+        self.span = span
+        self.size = source(("size", span), "real", 0)
+        self.shrink = source(("shrink", span), "real", 0)
+        self.count = source(("size", span), "index", 0)
+
+    def sum(self, x: Node) -> Node:
+        return apply("sum", x, detail=self.span)
+
+    def max(self, x: Node) -> Node:
+        return apply("max", x, detail=self.span)
+
+    def one_hot(self, label: Node) -> Node:
+        return apply("one_hot", label)
+
+    def pick(self, x: Node, label: Node) -> Node:
+        return apply("pick", x, label)
+
+
+class Output(NamedTuple):
+    """A node, broadcast over `span`. A derivative is `like` an operand in shape and dtype."""
+
+    node: Node
+    span: int
+    like: str | None
+
+
+def record(call: Call, wanted: Wanted) -> tuple[Output, ...]:
+    frame = call.frame
+    slots = tuple(slot._replace(shape=slot.shape and ()) for slot in frame.slots)
+    return _record(call.definition, slots, frame.result, frame.mode, call.dtype, wanted)
+
+
+@cache
+def _record(
+    definition: Definition,
+    slots: tuple[Slot, ...],
+    span: int,
+    mode: str,
+    dtype: str,
+    wanted: Wanted,
+) -> tuple[Output, ...]:
+    values: dict[str, Any] = {name: source(name, kind, own) for name, kind, own, _ in slots}
+    named = {slot.name: slot for slot in slots}
+    kept, batch, row = (SymbolicAxes(role) for role in (KEPT, BATCH, ROW))
+    result = definition.compute(Space(Symbols(dtype), kept, batch, row, mode, named), values)
+
+    seed = source("upstream", "real", span) if wanted.upstream else constant(1)
+    inputs = [values[name] for name in wanted.slopes]
+    slopes = gradient(result, seed, inputs, span=span)
+    if wanted.second:
+        slopes = [diagonal(slope, x) for slope, x in zip(slopes, inputs, strict=True)]
+    derivatives = (Output(s, x.span, x.detail) for s, x in zip(slopes, inputs, strict=True))
+    return (Output(result, span, None), *derivatives) if wanted.value else tuple(derivatives)

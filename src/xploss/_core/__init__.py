@@ -1,0 +1,1 @@
+"""Types, domains and maths that every other layer shares. Imports no framework."""

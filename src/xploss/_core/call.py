@@ -1,0 +1,147 @@
+"""A checked call: everything about it but the contents of its arrays.
+
+Each axis of a call has one role. A *span* is a set of roles, held as bits: those along which
+a value may vary. Definitions speak of roles and never of axes, so one recording of a
+definition serves every shape and rank.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+from xploss._core.domains import Domain
+from xploss._core.types import Namespace, Shape, Value
+
+KEPT = 1
+"""Axes that survive the reduction."""
+BATCH = 2
+"""Axes that the reduction removes."""
+ROW = 4
+"""The class or feature axis, which the formula itself consumes."""
+ENTRIES = KEPT | BATCH
+EVERYTHING = ENTRIES | ROW
+
+Kind: TypeAlias = Literal["real", "flag", "index"]
+Values: TypeAlias = dict[str, Value]
+
+SETTINGS = frozenset({"reduction", "axis", "class_axis", "feature_axis"})
+"""Keywords that shape the computation. Others are operands, read at run time, except that
+`multioutput` is a setting when it is a string."""
+
+
+class Slot(NamedTuple):
+    """One operand. `shape` has the call's rank, or is None for a Python number."""
+
+    name: str
+    kind: Kind
+    span: int
+    shape: Shape | None
+
+
+class Frame(NamedTuple):
+    """How the operands line up. `mode` is the setting that selects the computation."""
+
+    shape: Shape
+    roles: tuple[int, ...]
+    slots: tuple[Slot, ...]
+    result: int
+    mode: str
+
+    def axes(self, span: int) -> tuple[int, ...]:
+        return tuple(axis for axis, role in enumerate(self.roles) if role & span)
+
+    def extent(self, span: int) -> Shape:
+        """The shape of an array that has the axes in `span` and no others."""
+        return tuple(self.shape[axis] for axis in self.axes(span))
+
+    def aligned(self, span: int) -> Shape:
+        """The same, with the other axes in place at size 1."""
+        return tuple(n if r & span else 1 for n, r in zip(self.shape, self.roles, strict=True))
+
+    def measure(self, what: str, span: int) -> Any:
+        """The "size" of `span`, or "shrink": the power of two that keeps its sums in range."""
+        size = math.prod(self.extent(span))
+        return size if what == "size" else 0.5 ** math.ceil(math.log2(max(size, 1)))
+
+
+class Axes(Protocol):
+    """The axes of one role. Reductions broadcast first, and keep the axes at size 1."""
+
+    @property
+    def size(self) -> Value: ...
+
+    @property
+    def count(self) -> Value:
+        """The size as an integer."""
+
+    @property
+    def shrink(self) -> Value:
+        """A power of two that is at most ``1 / size``."""
+
+    def sum(self, x: Value) -> Value: ...
+
+    def max(self, x: Value) -> Value:
+        """Has no slope, and may or may not pass NaN on."""
+
+    def one_hot(self, label: Value) -> Value: ...
+
+    def pick(self, x: Value, label: Value) -> Value:
+        """`x` at `label`, which must be in range."""
+
+
+class Space(NamedTuple):
+    """What a definition computes with."""
+
+    xp: Namespace
+    kept: Axes
+    batch: Axes
+    row: Axes
+    mode: str
+    slots: Mapping[str, Slot]
+
+
+class Violation(NamedTuple):
+    """Where the operand `name` is outside its domain."""
+
+    name: str
+    where: Value
+    domain: Domain
+
+
+class Definition(Protocol):
+    """A loss or score, as the backends see it."""
+
+    name: str
+    keywords: Mapping[str, Any]
+    domains: Mapping[str, Domain]
+
+    def arrange(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
+        """Check shapes and settings. Operands that the frame has no slot for go unused."""
+
+    def compute(self, space: Space, values: Values) -> Value: ...
+
+    def violations(self, space: Space, values: Values) -> Iterator[Violation]: ...
+
+
+class Call(NamedTuple):
+    definition: Definition
+    frame: Frame
+    dtype: str
+    """The precision of the computation and of its result: "float32" or "float64"."""
+
+
+class Wanted(NamedTuple):
+    """The outputs of one evaluation, in this order."""
+
+    value: bool = True
+    slopes: tuple[str, ...] = ()
+    """Operands to differentiate the result's sum by."""
+    upstream: bool = False
+    """Whether an extra operand, "upstream", weights that sum."""
+    second: bool = False
+    """Whether the slopes give way to the diagonals of their Hessians."""
+
+    def slots(self, frame: Frame) -> tuple[Slot, ...]:
+        if not self.upstream:
+            return frame.slots
+        return (*frame.slots, Slot("upstream", "real", frame.result, frame.aligned(frame.result)))

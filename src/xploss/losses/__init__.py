@@ -1,0 +1,1 @@
+"""The losses, by family. Each is one value formula; the patterns supply everything else."""

@@ -1,0 +1,171 @@
+"""Losses for yes-or-no targets."""
+
+from typing import Unpack
+
+from xploss._core.domains import BINARY_TARGET, EPSILON, NONNEGATIVE, UNIT
+from xploss._core.maths import times, xlogy
+from xploss._core.registry import register
+from xploss._core.types import Array, ArrayT, Namespace, Options, Value
+from xploss._patterns import Elementwise
+
+
+def _sigmoid_cross_entropy(
+    xp: Namespace, logit: Value, target: Value, pos_weight: Value | None
+) -> Value:
+    positive = logit > 0
+    tail = xp.log1p(xp.exp(xp.where(positive, -logit, logit)))
+    yes, no = target, 1.0 - target
+    if pos_weight is not None:
+        yes = pos_weight * yes
+        tail = (yes + no) * tail
+    return times(xp, xp.where(positive, no, -yes), logit) + tail
+
+
+_SIGMOID_CROSS_ENTROPY = Elementwise(
+    "sigmoid_cross_entropy",
+    _sigmoid_cross_entropy,
+    {"pos_weight": None},
+    target=BINARY_TARGET,
+    pos_weight=NONNEGATIVE,
+)
+
+
+@register(_SIGMOID_CROSS_ENTROPY, examples=[{"pos_weight": 3.0}])
+def sigmoid_cross_entropy(
+    prediction: ArrayT,
+    target: Array,
+    *,
+    pos_weight: Array | float | None = None,
+    **options: Unpack[Options],
+) -> ArrayT:
+    """Binary cross-entropy on logits, for targets from 0 to 1.
+
+    With ``p = sigmoid(prediction)``::
+
+        -pos_weight * target * log(p) - (1 - target) * log(1 - p)
+
+    Parameters
+    ----------
+    pos_weight
+        Factor on the positive term: a scalar, or an array that lines up with the last axes.
+        It does not change the mean's divisor.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> sigmoid_cross_entropy(np.array([0.0, 50.0]), np.ones(2), reduction="none")
+    array([6.93147181e-01, 1.92874985e-22])
+    """
+    return _SIGMOID_CROSS_ENTROPY(prediction, target, options, pos_weight=pos_weight)
+
+
+def _sigmoid_focal(
+    xp: Namespace, logit: Value, target: Value, gamma: Value, alpha: Value | None
+) -> Value:
+    positive = logit > 0
+    size = xp.where(positive, logit, -logit)
+    against = xp.where(positive, 1.0 - target, target)
+    # The clamp keeps a huge cross-entropy out of the modulating factor's slope.
+    bounded = xp.where(size > 1e4, 1e4, size)
+    odds = xp.exp(-bounded)
+    tail = xp.log1p(odds)
+    # The chance of a miss is (against + (1 - against) * odds) / (1 + odds). Work with its
+    # logarithm, which is just -size - tail for a hard target long after `odds` underflows.
+    sure = (against == 0) & (size > 16.0)
+    steepness = xp.detach((1.0 - odds) / (odds + 1e-30))  # keeps the slope by the target
+    log_miss = xp.log(xp.where(sure, 1.0 + against * steepness, against + (1.0 - against) * odds))
+    log_miss = log_miss - xp.where(sure, bounded, 0.0) - tail
+    loss = xp.exp(gamma * log_miss) * (times(xp, against, size) + tail)
+    return loss if alpha is None else (alpha * target + (1.0 - alpha) * (1.0 - target)) * loss
+
+
+_SIGMOID_FOCAL = Elementwise(
+    "sigmoid_focal",
+    _sigmoid_focal,
+    {"gamma": 2.0, "alpha": None},
+    target=BINARY_TARGET,
+    gamma=NONNEGATIVE,
+    alpha=UNIT.advising("To weight both classes alike, pass alpha=None."),
+)
+
+
+@register(_SIGMOID_FOCAL, examples=[{"gamma": 0.5, "alpha": 0.25}])
+def sigmoid_focal(
+    prediction: ArrayT,
+    target: Array,
+    *,
+    gamma: Array | float = 2.0,
+    alpha: Array | float | None = None,
+    **options: Unpack[Options],
+) -> ArrayT:
+    """Focal loss on logits: `sigmoid_cross_entropy`, turned down where the model is right.
+
+    With ``p = sigmoid(prediction)``::
+
+        (target * (1 - p) + (1 - target) * p)**gamma * sigmoid_cross_entropy
+
+    Parameters
+    ----------
+    gamma
+        How hard to turn easy entries down. 0 gives plain cross-entropy.
+    alpha
+        Weight of the positive class, from 0 to 1. The negative class gets ``1 - alpha``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> sigmoid_focal(np.array([0.0, -50.0]), np.ones(2), reduction="none")
+    array([ 0.1732868, 50.       ])
+    """
+    return _SIGMOID_FOCAL(prediction, target, options, gamma=gamma, alpha=alpha)
+
+
+def _binary_cross_entropy(
+    xp: Namespace, probability: Value, target: Value, epsilon: Value | None
+) -> Value:
+    # The smaller of the two probabilities is exact, also where 1 - epsilon would round to 1.
+    flip = probability > 0.5
+    small = xp.where(flip, 1.0 - probability, probability)
+    if epsilon is not None:
+        small = xp.where(small < epsilon, epsilon, small)
+    on_small, on_large = xp.where(flip, 1.0 - target, target), xp.where(flip, target, 1.0 - target)
+    return on_large * -xp.log1p(-small) - xlogy(xp, on_small, small)
+
+
+_BINARY_CROSS_ENTROPY = Elementwise(
+    "binary_cross_entropy",
+    _binary_cross_entropy,
+    {"epsilon": None},
+    prediction=UNIT.advising("For logits, use sigmoid_cross_entropy."),
+    target=BINARY_TARGET,
+    epsilon=EPSILON,
+)
+
+
+@register(_BINARY_CROSS_ENTROPY, examples=[{"epsilon": 0.125}])
+def binary_cross_entropy(
+    prediction: ArrayT,
+    target: Array,
+    *,
+    epsilon: Array | float | None = None,
+    **options: Unpack[Options],
+) -> ArrayT:
+    """Binary cross-entropy on probabilities. Given logits, prefer `sigmoid_cross_entropy`.
+
+    ::
+
+        -target * log(prediction) - (1 - target) * log(1 - prediction)
+
+    Parameters
+    ----------
+    epsilon
+        Clip predictions to ``[epsilon, 1 - epsilon]``. Without it, a certain and wrong
+        prediction costs infinity.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> binary_cross_entropy(np.array([0.5, 1.0, 0.0]), np.ones(3), reduction="none")
+    array([0.69314718, 0.        ,        inf])
+    """
+    return _BINARY_CROSS_ENTROPY(prediction, target, options, epsilon=epsilon)

@@ -1,0 +1,149 @@
+"""Losses on the error between two numbers."""
+
+import math
+from typing import Unpack
+
+from xploss._core.domains import POSITIVE, Domain
+from xploss._core.maths import clip
+from xploss._core.registry import register
+from xploss._core.types import Array, ArrayT, Namespace, Options, Value
+from xploss._patterns import Elementwise
+
+
+def _mse(xp: Namespace, prediction: Value, target: Value) -> Value:
+    error = prediction - target
+    return error * error
+
+
+MSE = Elementwise("mse", _mse)
+
+
+@register(MSE)
+def mse(prediction: ArrayT, target: Array, **options: Unpack[Options]) -> ArrayT:
+    """Mean squared error: ``(prediction - target)**2``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> print(mse(np.array([1.0, 5.0]), np.array([0.0, 3.0])))
+    2.5
+    """
+    return MSE(prediction, target, options)
+
+
+def _mae(xp: Namespace, prediction: Value, target: Value) -> Value:
+    return xp.abs(prediction - target)
+
+
+_MAE = Elementwise("mae", _mae)
+
+
+@register(_MAE)
+def mae(prediction: ArrayT, target: Array, **options: Unpack[Options]) -> ArrayT:
+    """Mean absolute error: ``|prediction - target|``, with slope 0 where they are equal.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> print(mae(np.array([1.0, 5.0]), np.array([0.0, 3.0])))
+    1.5
+    """
+    return _MAE(prediction, target, options)
+
+
+def _msle(xp: Namespace, prediction: Value, target: Value) -> Value:
+    # One log1p of the ratio keeps the digits that a difference of two would cancel.
+    p, t = xp.detach(prediction), xp.detach(target)
+    size = xp.log1p(xp.abs(p - t) / (1.0 + xp.where(p < t, p, t)))
+    # These terms are 0. They carry the derivatives, without ever squaring a huge 1 + p.
+    drift = xp.log1p((prediction - p) / (1.0 + p)) - xp.log1p((target - t) / (1.0 + t))
+    error = xp.where(p < t, -size, size) + drift
+    return error * error
+
+
+_ABOVE_MINUS_ONE = Domain(
+    "finite and above -1",
+    low=-1.0,
+    open_low=True,
+    open_high=True,
+    advice="Keep it in range, for example with softplus, or use mse.",
+)
+_MSLE = Elementwise("msle", _msle, prediction=_ABOVE_MINUS_ONE, target=_ABOVE_MINUS_ONE)
+
+
+@register(_MSLE)
+def msle(prediction: ArrayT, target: Array, **options: Unpack[Options]) -> ArrayT:
+    """Mean squared logarithmic error: ``(log(1 + prediction) - log(1 + target))**2``.
+
+    Both arguments must be finite and above -1. Nothing is clipped.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> print(msle(np.array([np.e - 1]), np.zeros(1)).round(12))
+    1.0
+    """
+    return _MSLE(prediction, target, options)
+
+
+def _huber(xp: Namespace, prediction: Value, target: Value, delta: Value) -> Value:
+    error = prediction - target
+    slope = clip(xp, error, -delta, delta)
+    return slope * (error - 0.5 * slope)
+
+
+_HUBER = Elementwise("huber", _huber, {"delta": 1.0}, delta=POSITIVE)
+
+
+@register(_HUBER, examples=[{"delta": 0.5}])
+def huber(
+    prediction: ArrayT, target: Array, *, delta: Array | float = 1.0, **options: Unpack[Options]
+) -> ArrayT:
+    """Huber loss: quadratic for small errors, linear for large ones.
+
+    With ``e = prediction - target``::
+
+        e**2 / 2                    if |e| <= delta
+        delta * (|e| - delta / 2)   otherwise
+
+    Parameters
+    ----------
+    delta
+        Positive error size at which the loss turns linear.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> huber(np.array([0.5, 3.0]), np.zeros(2), reduction="none")
+    array([0.125, 2.5  ])
+    """
+    return _HUBER(prediction, target, options, delta=delta)
+
+
+def _log_cosh(xp: Namespace, prediction: Value, target: Value) -> Value:
+    error = prediction - target
+    size = xp.abs(error)
+    near = size < 0.5
+    # Near 0 the far form cancels, so take cosh - 1 from its series, exact to float64 there.
+    small = xp.where(near, error, 0.0)
+    square, series = small * small, 0.0
+    for power in range(14, 0, -2):
+        series = (series + 1 / math.factorial(power)) * square
+    inner = xp.log1p(xp.where(near, series, xp.exp(-2.0 * size)))
+    return inner + xp.where(near, 0.0, size - math.log(2))
+
+
+_LOG_COSH = Elementwise("log_cosh", _log_cosh)
+
+
+@register(_LOG_COSH)
+def log_cosh(prediction: ArrayT, target: Array, **options: Unpack[Options]) -> ArrayT:
+    """``log(cosh(prediction - target))``: like `huber`, but smooth everywhere.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> log_cosh(np.array([1e-10, 1000.0]), np.zeros(2), reduction="none")
+    array([5.00000000e-21, 9.99306853e+02])
+    """
+    return _LOG_COSH(prediction, target, options)

@@ -1,0 +1,1 @@
+"""Scores for judging a fit. Those that are not symmetric take `target` by keyword only."""
