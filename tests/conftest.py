@@ -1,0 +1,77 @@
+"""Sorts the tests into suites.
+
+A test belongs to exactly one suite, which its markers name:
+
+======  ==========================================================
+numpy   NumPy, numba and array-api-strict. The suite of unmarked tests.
+torch   torch and Triton, without JAX
+jax     JAX, without torch
+parity  every framework and peer together
+cuda    a CUDA device
+======  ==========================================================
+
+``pytest --suite torch`` runs one suite, and fails if what it needs is missing. Plain
+``pytest`` runs every suite that the environment can.
+"""
+
+import os
+from functools import cache
+from importlib.util import find_spec
+
+import pytest
+
+SUITES = {
+    "cuda": ("torch", "jax"),
+    "parity": ("torch", "jax"),
+    "torch": ("torch",),
+    "jax": ("jax",),
+    "numpy": (),
+}
+"""What each suite needs. A test with several markers goes to the first of them here."""
+
+# JAX would otherwise take most of the device, and leave torch none.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--suite", choices=list(SUITES), help="run the tests of one suite")
+
+
+def pytest_configure(config):
+    for suite in SUITES:
+        config.addinivalue_line("markers", f"{suite}: belongs to the {suite} suite")
+    suite = config.getoption("suite")
+    if suite and lacking(suite):
+        raise pytest.UsageError(f"the {suite} suite needs {lacking(suite)}")
+
+
+@cache
+def lacking(suite):
+    """What this environment lacks to run `suite`, or "" if nothing."""
+    missing = " and ".join(name for name in SUITES[suite] if not find_spec(name))
+    if missing or suite != "cuda":
+        return missing
+    import torch
+
+    return "" if torch.cuda.is_available() else "a CUDA device, and torch sees none"
+
+
+def suite_of(item):
+    marked = {mark.name for mark in item.iter_markers()}
+    if {"torch", "jax"} <= marked:
+        marked.add("parity")
+    return next((suite for suite in SUITES if suite in marked), "numpy")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(config, items):
+    chosen = config.getoption("suite")
+    kept, dropped = [], []
+    for item in items:
+        suite = suite_of(item)
+        item.add_marker(suite)
+        (kept if chosen in (None, suite) else dropped).append(item)
+        if chosen is None and lacking(suite):
+            item.add_marker(pytest.mark.skip(reason=f"needs {lacking(suite)}"))
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
