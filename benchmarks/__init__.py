@@ -1,0 +1,1 @@
+"""Races xploss against its peers. Run ``python -m benchmarks --help`` in the checkout."""

@@ -1,0 +1,74 @@
+"""Results as text, and the description of the machine that goes with them."""
+
+import os
+import platform
+import re
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmarks.race import Finish, Outcome
+from benchmarks.startup import Startup
+
+_PACKAGES = "xploss numpy numba torch triton jax optax scikit-learn liger-kernel"
+_ROW = "  {:28}{:9}{:>10}{:>11}{:>9}{:>8}{:>9}  {}"
+_VERDICTS = {True: "met", False: "MISSED"}
+
+
+def hardware(device: str) -> dict[str, Any]:
+    info = Path("/proc/cpuinfo")
+    models = re.findall(r"model name\s*: (.*)", info.read_text()) if info.exists() else []
+    return {
+        "cpu": models[0] if models else platform.processor() or platform.machine(),
+        "cores": os.cpu_count(),
+        "torch_threads": torch.get_num_threads(),
+        "gpu": torch.cuda.get_device_name() if device == "cuda" else None,
+        "system": platform.platform(),
+    }
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in _PACKAGES.split():
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1e-3:
+        return f"{seconds * 1e6:.3g} µs"
+    return f"{seconds * 1e3:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
+
+
+def _line(finish: Finish) -> str:
+    notes = [] if finish.right else ["WRONG RESULT"]
+    if finish.met is not None:
+        notes.append(f"{finish.target}: {_VERDICTS[finish.met]}")
+    return _ROW.format(
+        finish.label,
+        finish.path or "",
+        duration(finish.seconds),
+        "?" if finish.peak_bytes is None else f"{finish.peak_bytes / 2**20:,.1f} MiB",
+        f"{finish.floor_ratio:,.{2 if finish.floor_ratio < 100 else 0}f}x",
+        f"{max(finish.errors):.0e}",
+        "" if finish.speedup is None else f"{finish.speedup:.2f}x",
+        ", ".join(notes),
+    ).rstrip()
+
+
+def table(outcome: Outcome) -> str:
+    """The speed-up is over the best of the peers that the row races against."""
+    head = _ROW.format("", "path", "time", "memory", "/ floor", "error", "speed-up", "target")
+    title = f"\n{outcome.title} (floor {duration(outcome.floor_seconds)})"
+    return "\n".join([title, head, *map(_line, outcome.finishes)])
+
+
+def startup_line(startup: Startup) -> str:
+    return (
+        f"{startup.title}: {duration(startup.seconds)} on the {startup.path} path, "
+        f"at most {duration(startup.limit)}: {_VERDICTS[startup.met]}"
+    )

@@ -1,0 +1,132 @@
+"""The benchmark runner, on tiny inputs. Nothing here depends on how long anything takes."""
+
+import json
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from xploss._core.registry import REGISTRY
+
+pytestmark = pytest.mark.parity
+
+
+@pytest.fixture
+def load(monkeypatch):
+    """Imports a module of the runner, which lives in the checkout and is not installed."""
+    for name in ("matplotlib", "optax", "sklearn", "tqdm"):
+        pytest.importorskip(name)
+    monkeypatch.syspath_prepend(Path(__file__).parents[1])
+    return lambda name: import_module(f"benchmarks.{name}")
+
+
+@pytest.fixture
+def run(load, tmp_path):
+    def run(arguments):
+        common = ["--quick", "--seed", "7", "--out", str(tmp_path)]
+        status = load("__main__").main([*common, *arguments.split()])
+        (file,) = tmp_path.glob("*.json")
+        return status, json.loads(file.read_text())
+
+    return run
+
+
+def finishes(race):
+    return {finish["label"]: finish for finish in race["finishes"]}
+
+
+def test_a_run_prints_targets_and_writes_json_and_a_chart(run, tmp_path, capsys):
+    status, record = run(
+        "--loss mse --size large --interface numpy torch jax-jit --peer torch jax-jit sklearn"
+    )
+
+    assert status == 0
+    assert record["seed"] == 7
+    assert record["versions"]["numpy"] == np.__version__
+    assert record["hardware"]["cores"] >= 1
+    training, scoring = map(finishes, record["races"])
+    assert list(scoring) == ["xploss, numpy", "sklearn"]
+    assert all(finish["right"] and len(finish["errors"]) == 2 for finish in training.values())
+    ours, best = (
+        training["xploss, torch"],
+        min(training[k]["seconds"] for k in ("torch", "optax, jit")),
+    )
+    assert ours["speedup"] == best / ours["seconds"]
+    assert ours["met"] == (ours["seconds"] <= best / 3)
+    assert training["xploss, jax-jit"]["best_peer"] == "optax, jit"
+    assert training["xploss, jax-jit"]["path"] == "xla"
+    assert "3x ahead" in capsys.readouterr().out
+    (chart,) = tmp_path.glob("*.png")
+    assert chart.read_bytes().startswith(b"\x89PNG")
+
+
+def test_start_up_is_measured_in_a_new_process(run):
+    _, record = run("--loss r2 --size small")
+
+    (startup,) = record["startup"]
+    assert (startup["limit"], startup["path"]) == (0.5, "portable")
+
+
+def test_the_registry_suite_covers_every_entry_and_interface(load):
+    races = [race for race in load("suites").registry("cpu") if race.work.gradient]
+
+    assert [(race.work.loss, race.size) for race in races] == [
+        (loss, size) for loss in REGISTRY for size in ("small", "large")
+    ]
+    for race in races:
+        assert tuple(lane.interface for lane in race.lanes) == load("plan").INTERFACES
+        assert all(n & (n - 1) for n in race.work.shape)
+
+
+@pytest.mark.parametrize("loss", REGISTRY)
+def test_the_peers_compute_what_xploss_does(load, loss):
+    import xploss
+
+    contestants, inputs = load("contestants"), load("inputs")
+    work = load("plan").Work(loss, (5, 3) if inputs.has_rows(loss) else (15,))
+    data = inputs.draw(work, "cpu", seed=0)
+    value, gradient = contestants.reference(work, data)
+    with xploss.engine("portable"):
+        results = [contestants.ours("numpy", work, data).run()]
+    results += [contestants.peer(rival, work, data)[1].run() for rival in ("torch", "jax-jit")]
+
+    for found, slope in results:
+        np.testing.assert_allclose(found.tolist(), value, rtol=1e-5, atol=1e-6)
+        np.testing.assert_allclose(slope.tolist(), gradient, rtol=1e-4, atol=1e-6)
+    if scorer := contestants.peer("sklearn", work._replace(gradient=False), data):
+        np.testing.assert_allclose(scorer[1].run()[0], value, rtol=1e-5)
+
+
+def test_a_loss_without_peers_races_its_own_formula(load, run, monkeypatch):
+    monkeypatch.delitem(load("peers").PEERS, "mse")
+    status, record = run("--suite registry --loss mse --size small --interface torch --peer torch")
+
+    assert status == 0
+    assert list(finishes(record["races"][0])) == ["xploss, torch", "own formula, torch"]
+
+
+def test_a_result_that_differs_from_the_reference_fails_the_run(load, run, monkeypatch, capsys):
+    peers = load("peers")
+    shifted = peers.Peers(lambda xp, p, t: ((p - t) ** 2).mean() + (p - p.detach()).sum())
+    monkeypatch.setitem(peers.PEERS, "mse", shifted)
+    status, record = run("--suite registry --loss mse --size small --interface torch --peer torch")
+
+    value_error, gradient_error = finishes(record["races"][0])["xploss, torch"]["errors"]
+    assert status == 1
+    assert value_error < 1e-6 < 0.1 < gradient_error
+    assert "WRONG RESULT" in capsys.readouterr().out
+
+
+def test_peak_memory_sees_a_temporary(load):
+    if not Path("/proc/self/clear_refs").exists():
+        pytest.skip("the resident high-water mark can be reset on Linux only")
+    contestant = load("contestants").Contestant(lambda: (np.ones(2**23).sum(),))
+
+    assert load("measure").peak_bytes(contestant, "cpu") == pytest.approx(2**26, rel=0.1)
+
+
+def test_filters_that_leave_nothing_are_refused(run, capsys):
+    with pytest.raises(SystemExit):
+        run("--loss sst")
+    assert "pass --suite registry" in capsys.readouterr().err
