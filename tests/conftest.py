@@ -20,6 +20,8 @@ from importlib.util import find_spec
 
 import pytest
 
+pytest.register_assert_rewrite("tests.support")
+
 SUITES = {
     "cuda": ("torch", "jax"),
     "parity": ("torch", "jax"),
@@ -35,6 +37,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 def pytest_addoption(parser):
     parser.addoption("--suite", choices=list(SUITES), help="run the tests of one suite")
+    parser.addoption("--seed", type=int, default=0, help="draw other cases for tests/accuracy")
 
 
 def pytest_configure(config):
