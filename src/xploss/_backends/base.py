@@ -13,8 +13,13 @@ from xploss._backends.prepare import prepare
 from xploss._compiler.interpret import interpret
 from xploss._compiler.record import record
 from xploss._core.call import BATCH, KEPT, ROW, Call, Definition, Space, Values, Wanted
-from xploss._core.engine import note
+from xploss._core.engine import STATE, note
 from xploss._core.types import Array, Namespace, Value
+
+KERNEL_DTYPES = frozenset(
+    ["bool", "float16", "bfloat16", "float32", "float64"]
+    + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+)
 
 
 class Opaque:
@@ -120,6 +125,12 @@ class Backend:
 
     # Running
 
+    def obstacle(self, call: Call) -> str:
+        """Why no kernel can run `call` on any backend, or "" if one can."""
+        if STATE.get().engine == "portable":
+            return 'engine("portable") is in force'
+        return "the input is empty" if 0 in call.frame.shape else ""
+
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
         call, operands = prepare(self, definition, arguments)
         note(definition.name, "portable", f"there are no kernels for {self.name} arrays")
@@ -174,7 +185,7 @@ class Backend:
 
     def derived(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
         """The recorded and differentiated definition, run on the arrays."""
-        outputs = record(call, wanted)
+        outputs = record(call, wanted).outputs
         results = []
         with self.quiet():
             space, values = self._enter(call, operands, wanted)

@@ -1,12 +1,24 @@
 """NumPy arrays, and whatever NumPy can convert."""
 
-from typing import Any
+import math
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from xploss._backends.base import Backend
-from xploss._core.call import Call
-from xploss._core.types import Array
+from xploss._backends import pages
+from xploss._backends.base import KERNEL_DTYPES, Backend
+from xploss._backends.prepare import prepare
+from xploss._core.call import Call, Definition, Values, Wanted
+from xploss._core.engine import STATE, note
+from xploss._core.types import Array, Shape
+
+if TYPE_CHECKING:
+    from xploss._kernels.plan import Plan
+
+_SMALL = 1 << 15
+"""Elements below which a value alone is not worth loading numba for."""
 
 
 class NumPy(Backend):
@@ -14,7 +26,7 @@ class NumPy(Backend):
         return type(value) is np.ndarray
 
     def dtype_name(self, array: Array) -> str:
-        return str(array.dtype.name)
+        return _name(array.dtype)
 
     def device(self, array: Array) -> None:
         return None
@@ -27,11 +39,79 @@ class NumPy(Backend):
 
     def sum(self, x: Array, axes: tuple[int, ...], keepdims: bool = False) -> Array:
         # NumPy adds pairwise only along contiguous memory. Elsewhere float32 sums drift.
-        return np.add.reduce(x, axes, np.float64, keepdims=keepdims).astype(x.dtype)
+        return x.sum(axes, np.float64, keepdims=keepdims).astype(x.dtype)
 
-    def _leave(self, call: Call, x: Array, span: int) -> Array:
-        x = super()._leave(call, x, span)
-        return x if x.ndim else x[()]
+    def evaluate(self, definition: Definition, arguments: Values) -> Array:
+        call, operands = prepare(self, definition, arguments)
+        (value,) = self.outputs(call, operands, Wanted())
+        return self.checked(call, operands, value)
+
+    def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
+        if obstacle := _obstacle(call, operands, wanted):
+            note(call.definition.name, "portable", obstacle)
+            if wanted.slopes:
+                results = self.derived(call, operands, wanted)
+            else:
+                results = [self.formula(call, operands)]
+        else:
+            note(call.definition.name, "numba", "the arrays are NumPy's")
+            layouts = tuple(
+                (x.dtype, x.shape, x.strides) if type(x) is np.ndarray else None
+                for x in operands.values()
+            )
+            results = _plan(call, wanted, layouts).run(operands)
+        return [x if x.ndim else x[()] for x in results]
+
+
+class Memory:
+    """`xploss._kernels.kernel.Memory`."""
+
+    def allocator(self, shape: Shape, strides: Shape, dtype: str) -> Callable[[], Array]:
+        kind = np.dtype(dtype)
+        size, steps = kind.itemsize * math.prod(shape), [kind.itemsize * s for s in strides]
+        if size < pages.LARGE:
+            return lambda: np.ndarray(shape, kind, strides=steps)
+        return lambda: np.ndarray(shape, kind, pages.raw(size), strides=steps)
+
+    def combine(self, op: strs: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(NUMPY.sum(partials, (0,)) if op == "sum" else partials.max(0))
+
+    def address(self, array: Array) -> int:
+        return int(array.ctypes.data)
+
+    def threads(self) -> int:
+        import numba
+
+        return int(numba.config.NUMBA_NUM_THREADS)
 
 
 NUMPY = NumPy(np)
+
+
+@cache
+def _name(dtype: Any) -> str:
+    return str(dtype.name)
+
+
+def _obstacle(call: Call, operands: Values, wanted: Wanted) -> str:
+    engine = STATE.get().engine
+    if engine == "auto" and not wanted.slopes and 0 < math.prod(call.frame.shape) < _SMALL:
+        return f"the value of fewer than {_SMALL:,} NumPy elements is not worth loading numba"
+    for name, x in operands.items():
+        if type(x) is np.ndarray and not (
+            x.dtype.isnative and x.flags.aligned and _name(x.dtype) in KERNEL_DTYPES
+        ):
+            return f"the kernels do not read {name}'s format, {x.dtype}, or its alignment"
+    return NUMPY.obstacle(call)
+
+
+@lru_cache(maxsize=1024)
+def _plan(call: Call, wanted: Wanted, layouts: tuple[Any, ...]) -> "Plan":
+    from xploss._kernels import cpu
+    from xploss._kernels.plan import Plan, View
+
+    def view(dtype: Any, shape: Shape, strides: Shape) -> View:
+        return View(_name(dtype), shape, tuple(stride // dtype.itemsize for stride in strides))
+
+    return Plan(call, wanted, tuple(x and view(*x) for x in layouts), Memory(), cpu)

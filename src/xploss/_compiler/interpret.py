@@ -32,7 +32,8 @@ def interpret(roots: Sequence[Node], space: Space, values: Values) -> list[Array
 
     nodes = ordered(roots)
     last_reader = {arg: node for node in nodes for arg in node.args}
-    results, needed = {}, set(roots)
+    needed = set(roots)
+    results: dict[Node, Array] = {}
     for node in nodes:
         results[node] = evaluate(node, [results[arg] for arg in node.args])
         for arg in set(node.args) - needed:

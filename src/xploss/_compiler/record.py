@@ -1,6 +1,7 @@
 """Runs a definition on symbols, giving the graph of its value and derivatives."""
 
 import math
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -57,7 +58,12 @@ class Output(NamedTuple):
     like: str | None
 
 
-def record(call: Call, wanted: Wanted) -> tuple[Output, ...]:
+@dataclass(frozen=True, eq=False)
+class Recording:
+    outputs: tuple[Output, ...]
+
+
+def record(call: Call, wanted: Wanted) -> Recording:
     frame = call.frame
     slots = tuple(slot._replace(shape=slot.shape and ()) for slot in frame.slots)
     return _record(call.definition, slots, frame.result, frame.mode, call.dtype, wanted)
@@ -71,7 +77,7 @@ def _record(
     mode: str,
     dtype: str,
     wanted: Wanted,
-) -> tuple[Output, ...]:
+) -> Recording:
     values: dict[str, Any] = {name: source(name, kind, own) for name, kind, own, _ in slots}
     named = {slot.name: slot for slot in slots}
     kept, batch, row = (SymbolicAxes(role) for role in (KEPT, BATCH, ROW))
@@ -83,4 +89,5 @@ def _record(
     if wanted.second:
         slopes = [diagonal(slope, x) for slope, x in zip(slopes, inputs, strict=True)]
     derivatives = (Output(s, x.span, x.detail) for s, x in zip(slopes, inputs, strict=True))
-    return (Output(result, span, None), *derivatives) if wanted.value else tuple(derivatives)
+    value = [Output(result, span, None)] if wanted.value else []
+    return Recording((*value, *derivatives))

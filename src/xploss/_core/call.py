@@ -115,6 +115,8 @@ class Definition(Protocol):
     keywords: Mapping[str, Any]
     domains: Mapping[str, Domain]
 
+    def __hash__(self) -> int: ...
+
     def arrange(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
         """Check shapes and settings. Operands that the frame has no slot for go unused."""
 

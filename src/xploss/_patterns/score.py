@@ -21,8 +21,12 @@ class Weighted:
     def _weigh(self, x: Value) -> Value:
         return x if self.weight is None else self.weight * x
 
-    def sum(self, x: Value) -> Value:
-        return self.axes.sum(self._weigh(x))
+    def scaled(self, x: Value, unit: Value) -> Value:
+        """``x / unit``. Samples without weight had no say in the unit, and must not overflow."""
+        xp, x = self.xp, x * (1.0 / unit)
+        if self.weight is None:
+            return x
+        return xp.where((self.weight == 0) & (xp.abs(x) > 2.0**40), 0.0, x)
 
     def mean(self, x: Value) -> Value:
         """0 if nothing counts."""

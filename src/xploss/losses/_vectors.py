@@ -3,7 +3,7 @@
 from typing import Unpack
 
 from xploss._core.call import Axes
-from xploss._core.maths import unit
+from xploss._core.maths import clip, unit
 from xploss._core.registry import register
 from xploss._core.types import Array, ArrayT, Namespace, Options, Value
 from xploss._patterns import Rows
@@ -14,7 +14,8 @@ def _cosine_distance(xp: Namespace, row: Axes, prediction: Value, target: Value)
     squares = row.sum(a * a) * row.sum(b * b)
     zero = squares == 0
     cosine = row.sum(a * b) / xp.sqrt(xp.where(zero, 1.0, squares))
-    return 1.0 - xp.where(zero, 0.0, cosine)
+    overshoot = xp.detach(cosine - clip(xp, cosine, -1.0, 1.0))  # from rounding
+    return 1.0 - xp.where(zero, 0.0, cosine - overshoot)
 
 
 _COSINE_DISTANCE = Rows("cosine_distance", _cosine_distance)

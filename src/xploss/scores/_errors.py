@@ -48,7 +48,7 @@ def sse(prediction: ArrayT, target: Array, **options: Unpack[AxisSelection]) -> 
 def _rmse(xp: Namespace, samples: Weighted, prediction: Value, target: Value) -> Value:
     error = prediction - target
     unit = xp.binade(samples.max(xp.abs(xp.detach(error))))
-    scaled = error * (1.0 / unit)
+    scaled = samples.scaled(error, unit)
     return unit * root(xp, samples.mean(scaled * scaled))
 
 

@@ -20,7 +20,7 @@ class RegressionReport(NamedTuple):
     mae: Array
     sse: Array
     sst: Array
-    count: Array  # type: ignore[assignment]
+    count: Array
     """The number of entries that the mask keeps, as an integer."""
 
     def __str__(self) -> str:

@@ -17,7 +17,7 @@ def _spread(xp: Namespace, samples: Weighted, target: Value) -> tuple[Value, Val
     # Measuring from a value that the target holds makes a constant column exactly 0, and
     # removes a large offset before anything is rounded.
     unit = xp.binade(xp.where(high == low, xp.abs(high), high - low))
-    shifted = (target - high) * (1.0 / unit)
+    shifted = samples.scaled(target - high, unit)
     centred = shifted - xp.detach(samples.mean(shifted))
     # `centred` averages 0, so the detached mean has no slope. It does have curvature.
     offset = samples.mean(centred - xp.detach(centred))
@@ -52,7 +52,7 @@ def _r2(
 ) -> Value:
     xp, columns = space.xp, space.kept
     unit, variance = _spread(xp, samples, target)
-    error = (prediction - target) * (1.0 / unit)
+    error = samples.scaled(prediction - target, unit)
     unexplained = samples.mean(error * error)
     constant = variance == 0
     verdict = xp.where(unexplained == 0, 1.0, xp.where(unexplained > 0, 0.0, xp.nan))

@@ -1,17 +1,19 @@
 """torch tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import array_api_compat.torch
 import torch
+from torch.compiler import is_compiling
 
-from xploss._backends.base import Backend, Pair
+from xploss._backends.base import KERNEL_DTYPES, Backend, Pair
 from xploss._backends.prepare import prepare
-from xploss._backends.torch import gate
-from xploss._core.call import Definition, Values
-from xploss._core.engine import note
+from xploss._backends.torch import gate, memory
+from xploss._backends.torch.fused import Runner, differentiated
+from xploss._core.call import SETTINGS, Call, Definition, Values, Wanted
+from xploss._core.engine import STATE, note
 from xploss._core.types import Array, Value
 
 
@@ -61,17 +63,59 @@ class Torch(Backend):
         return torch.exp2(exponent)
 
     def gathers(self) -> bool:
-        return not torch.compiler.is_compiling()  # a comparison fuses, and a scatter does not
+        return not is_compiling()  # a comparison fuses, and a scatter does not
 
     def quiet(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
+    def _obstacle(self, call: Call, operands: Values) -> str:
+        """Why a kernel may not read these tensors, or "" if it may."""
+        if reason := gate.transformation() or self.obstacle(call):
+            return reason
+        for name, x in operands.items():
+            if not isinstance(x, torch.Tensor):
+                continue
+            if type(x) not in gate.PLAIN:
+                return f"{name} is a {type(x).__name__}"
+            if self.dtype_name(x) not in KERNEL_DTYPES or x.is_neg() or x._is_zerotensor():
+                return f"the kernels do not read {name}'s format"
+        return memory.unavailable(operands[call.frame.slots[0].name].device.type)
+
+    def _route(self, call: Call, operands: Values, differentiable: Collection[str]) -> bool:
+        """Whether a kernel runs the call, given the operands that it can give gradients for."""
+        reason = self._obstacle(call, operands)
+        for name in differentiated(operands):
+            if name not in differentiable:
+                reason = reason or f"{name} requires a gradient"
+        if reason:
+            note(call.definition.name, "portable", reason)
+            return False
+        kind = operands[call.frame.slots[0].name].device.type
+        note(call.definition.name, memory.KERNELS[kind][0], f"the tensors are plain {kind} tensors")
+        return True
+
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
+        if is_compiling():
+            return self.formula(*prepare(self, definition, arguments))
+        key = None if gate.transformation() else _signature(definition, arguments)
+        runner = _RUNNERS.get(key)
+        if runner is not None:
+            return runner(arguments)
+
         call, operands = prepare(self, definition, arguments)
-        if torch.compiler.is_compiling():
-            return self.formula(call, operands)
-        note(definition.name, "portable", "there are no kernels for torch")
-        return self.checked(call, operands, self.formula(call, operands))
+        if not self._route(call, operands, ("prediction", "target")):
+            return self.checked(call, operands, self.formula(call, operands))
+        runner = Runner(self, call, operands)
+        if key is not None and all(x is arguments[name] for name, x in operands.items()):
+            if len(_RUNNERS) >= 1024:
+                _RUNNERS.clear()
+            _RUNNERS[key] = runner
+        return runner(operands)
+
+    def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
+        if is_compiling() or not self._route(call, operands, ()):
+            return self.derived(call, operands, wanted)
+        return memory.plan(call, wanted, operands).run(operands)
 
     def value_and_grad(self, function: Callable[[Array], Array], x: Array) -> Pair:
         if not self.owns(x) or not x.is_floating_point() or torch.is_inference_mode_enabled():
@@ -86,3 +130,28 @@ class Torch(Backend):
 
 
 TORCH = Torch(array_api_compat.torch)
+
+_RUNNERS: dict[Any, Runner] = {}
+"""Calls that have been checked before. On small tensors, checking costs more than the loss."""
+
+
+def _signature(definition: Definition, arguments: Values) -> tuple[Any, ...] | None:
+    """All that the checks and the choice of kernel depend on, or None if it is not that simple."""
+    engine, routes = STATE.get()
+    if routes is not None:
+        return None
+    key = [definition, engine, torch.is_grad_enabled(), torch.get_default_dtype()]
+    for name, x in arguments.items():
+        kind = type(x)
+        if kind in gate.PLAIN:
+            try:
+                key += name, x.shape, x.stride(), x.dtype, x.device, x.requires_grad, x.is_neg()
+            except RuntimeError:  # sparse or nested
+                return None
+        elif (kind is float or kind is int) and name not in SETTINGS:
+            key += name, kind, x == 0
+        elif x is None or kind is str or kind is int or (kind is tuple and name == "axis"):
+            key += name, repr(x)
+        else:
+            return None
+    return tuple(key)

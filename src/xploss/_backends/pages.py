@@ -1,0 +1,18 @@
+"""Memory for large results on the CPU."""
+
+import numpy as np
+
+from xploss._core.types import Array
+
+LARGE = 1 << 22
+"""Bytes from which NumPy asks the system for huge pages. torch never does, and so takes 512
+times the page faults, which cost more than most losses."""
+
+_LINE = 64
+
+
+def raw(size: int) -> Array:
+    """`size` bytes that start on a cache line."""
+    block = np.empty(size + _LINE, np.uint8)
+    start = -block.ctypes.data % _LINE
+    return block[start : start + size]

@@ -1,0 +1,111 @@
+"""Kernels under torch's autograd.
+
+A scalar loss knows its gradient during the forward sweep, up to the factor that the backward
+pass brings. So the forward kernel writes it, and backward hands it over.
+"""
+
+import math
+from typing import Any
+
+import torch
+
+from xploss._backends.base import Backend
+from xploss._backends.prepare import check_number
+from xploss._backends.torch import gate, memory
+from xploss._core.call import Call, Values, Wanted
+from xploss._core.types import Array
+from xploss._kernels.plan import Plan
+
+_SMALL = 1 << 18
+"""Elements below which multiplying a CUDA gradient costs less than a kernel that may skip it."""
+
+
+class Runner:
+    """Runs one call on kernels, and later calls whose tensors have the same layout."""
+
+    def __init__(self, backend: Backend, call: Call, operands: Values) -> None:
+        self.backend, self.call = backend, call
+        frame, first = call.frame, operands[call.frame.slots[0].name]
+        self.names = list(operands)
+        self.tensors = [slot.name for slot in frame.slots if slot.shape is not None]
+        self.numbers = [slot.name for slot in frame.slots if slot.shape is None]
+        self.bounded = [name for name in self.numbers if name in call.definition.domains]
+        self.slopes = differentiated(operands)
+        self.on_cpu = first.is_cpu
+        self.is_scalar = not frame.extent(frame.result)
+        self.may_be_invalid = self.on_cpu and not call.definition.domains.keys().isdisjoint(
+            self.tensors
+        )
+        # A 16-bit gradient must be rounded once, after the factor: it may be a loss scale.
+        self.rescales = all(operands[name].dtype.itemsize > 2 for name in self.slopes) and (
+            self.on_cpu or first.numel() < _SMALL
+        )
+        self._plans: list[Plan | None] = [None, None]
+
+    def forward(self, operands: Values, with_slopes: bool) -> list[Array]:
+        plan = self._plans[with_slopes]
+        if plan is None:
+            wanted = Wanted(slopes=self.slopes if with_slopes else ())
+            own = {name: operands[name] for name in self.names}
+            plan = self._plans[with_slopes] = memory.plan(self.call, wanted, own)
+        results = plan.run(operands)
+        if self.may_be_invalid:
+            value = results[0] if self.is_scalar else results[0].sum()
+            if math.isnan(value.item()):
+                self.backend.diagnose(self.call, operands)
+        return results
+
+    def __call__(self, operands: Values) -> Array:
+        for name in self.bounded:
+            check_number(self.call.definition, name, operands[name])
+        if not self.slopes:
+            return self.forward(operands, False)[0]
+        return _apply((self, operands), *[operands[name] for name in self.slopes])
+
+
+def differentiated(operands: Values) -> tuple[str, ...]:
+    """The operands that autograd wants a gradient for."""
+    if not torch.is_grad_enabled():
+        return ()
+    return tuple(name for name, x in operands.items() if getattr(x, "requires_grad", False))
+
+
+class XplossKernel(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(ctx: Any, job: tuple[Runner, Values], *_: Array) -> Array:
+        runner, operands = job
+        # A gradient kept here would outlive a checkpoint, so leave it to backward under one.
+        value, *slopes = runner.forward(operands, runner.is_scalar and not gate.saving_is_hooked())
+        ctx.save_for_backward(*[operands[name] for name in runner.tensors])
+        ctx.state = runner, [operands[name] for name in runner.numbers], slopes
+        return value
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Array) -> tuple[Array, ...]:
+        saved = ctx.saved_tensors
+        runner, numbers, slopes = ctx.state
+        ctx.state = runner, numbers, None  # autograd takes the buffers over: never give them twice
+        plain = not (
+            gate.transformation()
+            or torch.is_grad_enabled()
+            or type(upstream) not in gate.PLAIN
+            or gate.is_batched(upstream)
+        )
+        if plain and slopes:
+            if runner.on_cpu and upstream.item() == 1:
+                return None, *slopes
+            if runner.rescales:
+                return None, *[slope.mul_(upstream) for slope in slopes]
+
+        call, wanted = runner.call, Wanted(False, runner.slopes, upstream=True)
+        found = dict(zip(runner.tensors + runner.numbers, (*saved, *numbers), strict=True))
+        operands = {name: found[name] for name in runner.names} | {"upstream": upstream}
+        if not plain or upstream._is_zerotensor():
+            return None, *runner.backend.derived(call, operands, wanted)
+        operands["upstream"] = upstream.resolve_neg()
+        plan = memory.plan(call, wanted, operands, guarded=bool(slopes) and not runner.on_cpu)
+        return None, *plan.run(operands, into=slopes)
+
+
+# `Function.apply` only adds support for torch.func, which the gate has ruled out.
+_apply = super(torch.autograd.Function, XplossKernel).apply

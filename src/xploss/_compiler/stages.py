@@ -1,0 +1,92 @@
+"""Cuts a graph into stages, each of which is one sweep over memory.
+
+A reduction along a row stays inside its stage. A reduction over the batch ends one, because
+its result needs every thread. So a weighted mean is two stages: a cheap one sums the weights,
+and the next writes value and gradient together.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from xploss._compiler.graph import REDUCTIONS, Node, ordered, rewrite, source
+from xploss._compiler.record import Recording
+from xploss._core.call import ROW
+
+
+class Sink(NamedTuple):
+    """An array that a stage produces: `node`, or else ``op(node) / divisor``.
+
+    Later stages read it as the input named `key`. A recording's outputs have keys from 0.
+    """
+
+    key: int
+    node: Node
+    span: int
+    op: str | None = None
+    divisor: Node | None = None
+    like: str | None = None
+
+    def roots(self) -> list[Node]:
+        return [self.node] if self.divisor is None else [self.node, self.divisor]
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    space: int
+    """The span that the sweep covers."""
+    over: int
+    """The span that its reducing sinks remove."""
+    sinks: tuple[Sink, ...]
+    inputs: tuple[Node, ...]
+
+
+def _ends_stage(node: Node) -> bool:
+    return node.op in REDUCTIONS and node.detail != ROW
+
+
+@cache
+def stages(recording: Recording) -> tuple[Stage, ...]:
+    outputs = recording.outputs
+    roots = rewrite(
+        [o.node for o in outputs], lambda n, args: args[0] if n.op == "detach" else None
+    )
+    ready: dict[int, int] = {}
+    cuts: dict[Node, Node] = {}
+    groups: dict[tuple[int, int], dict[int, list[Sink]]] = {}
+
+    def cut(node: Node, _: list[Node]) -> Node | None:
+        if _ends_stage(node) and node not in cuts:
+            key = len(outputs) + len(cuts)
+            cuts[node] = source(key, "real", node.span)
+            place(Sink(key, node.args[0], node.span, node.op), node.detail)
+        return cuts.get(node)
+
+    def place(sink: Sink, over: int) -> None:
+        node, *divisor = rewrite(sink.roots(), cut, _ends_stage)
+        sink = sink._replace(node=node, divisor=divisor[0] if divisor else None)
+        space, depth = sink.span | over, 0
+        for below in ordered(sink.roots()):
+            space |= below.span
+            if below.op == "input":
+                depth = max(depth, ready.get(below.detail, 0))
+        ready[sink.key] = depth + 1
+        groups.setdefault((depth, space), {}).setdefault(over, []).append(sink)
+
+    for key, (node, (_, span, like)) in enumerate(zip(roots, outputs, strict=True)):
+        # A mean divides as it sums, which saves a stage.
+        total, divisor = node.args if node.op == "div" else (node, None)
+        if _ends_stage(total) and total.op == "sum" and not total.detail & node.span:
+            place(Sink(key, total.args[0], span, "sum", divisor, like), total.detail)
+        else:
+            place(Sink(key, node, span, like=like), 0)
+
+    result = []
+    for (_, space), by_over in sorted(groups.items()):
+        stores = by_over.pop(0, [])
+        for over, sinks in by_over.items() or [(0, [])]:
+            nodes = ordered(node for sink in sinks + stores for node in sink.roots())
+            inputs = tuple(node for node in nodes if node.op == "input")
+            result.append(Stage(space, over, (*sinks, *stores), inputs))
+            stores = []
+    return tuple(result)

@@ -1,0 +1,1 @@
+"""Compiled kernels. They run graphs, and know no loss by name."""

@@ -1,0 +1,286 @@
+"""The loops of a CPU kernel.
+
+A tile has up to `LANES` rows, and each per-row value is one vector with a lane for each row.
+Passes over the rows' elements run in one of two directions. *Along*, a vector holds
+neighbours in one row. *Across*, it holds one element of every row, which suits short rows
+and class axes that are not the last.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+from numba.core import cgutils
+
+from xploss._compiler.graph import Node, ordered
+from xploss._kernels.cpu import formats
+from xploss._kernels.cpu.vectors import (
+    F64,
+    I1,
+    I32,
+    I64,
+    LANES,
+    Vectors,
+    filled,
+    lane_numbers,
+    stored_type,
+    vector,
+)
+from xploss._kernels.kernel import Kernel, Pass, per_row
+from xploss._kernels.layout import Nest, Tiling, ceil_div
+
+_IDENTITY = {"sum": 0.0, "max": -math.inf}
+_RUN = 64
+"""Terms that a lane adds up before starting afresh, which bounds the rounding error."""
+
+Memo = dict[Node, Any]
+Access = Callable[..., Any]
+"""Given a port, loads a vector from it. Given a vector too, stores that."""
+
+
+class _Strides(NamedTuple):
+    inner: Any
+    lane: Any
+    split: Any
+    outer: list[Any]
+
+
+def geometry(nest: Nest, tiling: Tiling, splits: Sequence[int]) -> list[int]:
+    """The numbers that `Loops` reads at run time, in its order."""
+    table = [nest.inner.size, nest.lane.size, tiling.rows, tiling.blocks, tiling.tiles]
+    table += [tiling.groups, ceil_div(tiling.tiles, tiling.groups), tiling.chunk]
+    table += [dim.size for dim in nest.outer]
+    for port, split in enumerate(splits):
+        table += [nest.inner.strides[port], nest.lane.strides[port], split]
+        table += [dim.strides[port] for dim in nest.outer]
+    return table
+
+
+class Loops:
+    """Emits a kernel whose arguments are the geometry, a range of parts, ports and numbers."""
+
+    def __init__(self, builder: Any, kernel: Kernel, along: bool, arguments: list[Any]) -> None:
+        self.b, self.kernel, self.along = builder, kernel, along
+        self.v = Vectors(builder, kernel.dtype)
+        self.real = self.v.types["real"]
+        table, self.first, self.last, *self.arguments = arguments
+        table = builder.inttoptr(table, I64.as_pointer())
+        read = (builder.load(builder.gep(table, [I64(i)])) for i in range(1 << 16))
+        self.width, self.height, self.rows, self.blocks, self.tiles = _take(read, 5)
+        self.groups, self.tiles_in_group, self.chunk = _take(read, 3)
+        self.outer = _take(read, kernel.outer_rank)
+        self.strides = [
+            _Strides(next(read), next(read), next(read), _take(read, kernel.outer_rank))
+            for _ in kernel.ports
+        ]
+        self.types = [stored_type(port.dtype) for port in kernel.ports]
+        self.bases = [
+            builder.inttoptr(address, element.as_pointer())
+            for address, element in zip(self.arguments, self.types, strict=False)
+        ]
+
+    def _min(self, a: Any, b: Any) -> Any:
+        return self.b.select(self.b.icmp_signed("<", a, b), a, b)
+
+    @contextmanager
+    def _range(self, start: Any, stop: Any, step: int = 1) -> Iterator[Any]:
+        with cgutils.for_range_slice(self.b, start, stop, I64(step)) as (index, _):
+            yield index
+
+    def _accumulator(self, op: str, element: Any) -> Any:
+        slot = cgutils.alloca_once(self.b, vector(element))
+        self.b.store(filled(element, _IDENTITY[op]), slot)
+        return slot
+
+    def _accumulate(self, op: str, slot: Any, x: Any, mask: Any = None) -> None:
+        if mask is not None:
+            x = self.b.select(mask, x, filled(x.type.element, _IDENTITY[op]))
+        self.b.store(self.v.combine(op, self.b.load(slot), x), slot)
+
+    def emit(self) -> None:
+        b, ports = self.b, self.kernel.ports
+        passes, results = self.kernel.lowered()
+        with self._range(self.first, self.last) as part:
+            split, group = b.udiv(part, self.groups), b.urem(part, self.groups)
+            self.length = self._min(self.chunk, b.sub(self.width, b.mul(split, self.chunk)))
+            totals = {
+                port: (op, self._accumulator(op, F64))
+                for port, _ in results
+                if (op := ports[port].total)
+            }
+            start = b.mul(group, self.tiles_in_group)
+            stop = self._min(b.add(start, self.tiles_in_group), self.tiles)
+            with self._range(start, stop) as tile:
+                self._locate(tile, split)
+                memo: Memo = {}
+                for one in passes:
+                    self._per_row(one.needs, memo)
+                    (self._along if self.along else self._across)(one, memo)
+                self._per_row([node for _, node in results], memo)
+                for port, node in results:
+                    if port in totals:
+                        wide = formats.resized(b, memo[node], F64)
+                        self._accumulate(*totals[port], wide, self.live)
+                    else:
+                        self._tile_access(I64(0), port, memo[node])
+            for port, (op, slot) in totals.items():
+                total = formats.resized(b, self.v.fold(op, b.load(slot)), self.real)
+                b.store(total, b.gep(self.bases[port], [part]))
+
+    def _locate(self, tile: Any, split: Any) -> None:
+        """Point at the tile's first element in each port, and count its rows."""
+        b = self.b
+        indices: list[Any] = []
+        if self.outer:
+            rest, tile = b.udiv(tile, self.blocks), b.urem(tile, self.blocks)
+            for size in reversed(self.outer):
+                indices.insert(0, b.urem(rest, size))
+                rest = b.udiv(rest, size)
+        row = b.mul(tile, self.rows)
+        self.count = self._min(self.rows, b.sub(self.height, row))
+        self.live, self.full = self.v.first(self.count), b.icmp_signed("==", self.count, I64(LANES))
+        self.pointers = []
+        for base, strides in zip(self.bases, self.strides, strict=True):
+            offset = b.add(b.mul(row, strides.lane), b.mul(split, strides.split))
+            for index, stride in zip(indices, strides.outer, strict=True):
+                offset = b.add(offset, b.mul(index, stride))
+            self.pointers.append(b.gep(base, [offset]))
+
+    def _move(self, port: int, x: Any, pointer: Any, known: int, stride: Any, mask: Any) -> Any:
+        """Load a vector whose elements are `stride` apart, or store `x` there."""
+        b, v = self.b, self.v
+        if known == 0 and x is None:
+            return v.splat(b.load(pointer))
+        offsets = None if known == 1 else b.mul(lane_numbers(I64), v.splat(stride))
+        if x is None:
+            return v.load(pointer, self.types[port], offsets, mask)
+        return v.store(formats.encode(b, x, self.kernel.ports[port].dtype), pointer, offsets, mask)
+
+    def _tile_access(self, column: Any, port: int, x: Any = None) -> Any:
+        """One element of every row."""
+        strides, known = self.strides[port], self.kernel.ports[port].lane
+        pointer = self.b.gep(self.pointers[port], [self.b.mul(column, strides.inner)])
+        move = partial(self._move, port, x, pointer, known, strides.lane)
+        if known == 0 and x is None:
+            return move(None)
+        return self.v.either(self.full, partial(move, None), partial(move, self.live))
+
+    def _row_access(self, row: Any, column: Any, mask: Any, port: int, x: Any = None) -> Any:
+        """Neighbours in one row."""
+        b, strides, known = self.b, self.strides[port], self.kernel.ports[port].inner
+        offset = column if known == 1 else b.mul(column, strides.inner)
+        pointer = b.gep(self.pointers[port], [b.add(b.mul(row, strides.lane), offset)])
+        return self._move(port, x, pointer, known, strides.inner, mask)
+
+    def _gather(self, labels: Any, port: int) -> Any:
+        """Each row's element at its label."""
+        b, v, strides = self.b, self.v, self.strides[port]
+        rows = b.mul(lane_numbers(I64), v.splat(strides.lane))
+        offsets = b.add(rows, b.mul(labels, v.splat(strides.inner)))
+        load = partial(v.load, self.pointers[port], self.types[port], offsets)
+        return v.either(self.full, partial(load, None), partial(load, self.live))
+
+    def _evaluate(self, node: Node, memo: Memo, access: Access, columns: Any) -> Any:
+        b, ports, element = self.b, self.kernel.ports, self.v.types[node.kind]
+        if node.op == "one_hot":
+            return b.icmp_signed("==", columns, b.trunc(memo[node.args[0]], vector(I32)))
+        if node.op != "input":
+            return self.v.operation(node, [memo[arg] for arg in node.args])
+        if node.detail < len(ports):
+            return formats.decode(b, access(node.detail), ports[node.detail].dtype, element)
+        number = self.arguments[node.detail]
+        return self.v.splat(formats.resized(b, number, element) if node.kind == "real" else number)
+
+    def _per_element(self, roots: list[Node], known: Memo, access: Access, columns: Any) -> Memo:
+        memo = dict(known)
+        for node in ordered(roots, known.__contains__):
+            if node not in memo:
+                memo[node] = self._evaluate(node, memo, access, columns)
+        return memo
+
+    def _per_row(self, roots: list[Node], memo: Memo) -> None:
+        for node in ordered(roots, memo.__contains__):
+            if node in memo or not per_row(node):
+                continue
+            if node.op == "pick":
+                x, labels = node.args[0], memo[node.args[1]]
+                columns = self.b.trunc(labels, vector(I32))
+                memo[node] = self._per_element([x], memo, partial(self._gather, labels), columns)[x]
+            else:
+                memo[node] = self._evaluate(node, memo, partial(self._tile_access, I64(0)), None)
+
+    def _body(
+        self, one: Pass, known: Memo, access: Access, columns: Any, slots: list[Any], mask: Any
+    ) -> None:
+        roots = [node.args[0] for node in one.reductions] + [node for _, node in one.stores]
+        memo = self._per_element(roots, known, access, columns)
+        for node, slot in zip(one.reductions, slots, strict=True):
+            self._accumulate(node.op, slot, memo[node.args[0]], mask)
+        for port, node in one.stores:
+            access(port, memo[node])
+
+    def _sweep(self, one: Pass, stop: Any, step: int, body: Callable[..., None]) -> list[Any]:
+        """Call ``body(column, accumulators)`` up to `stop`, and return the accumulators."""
+        b = self.b
+        totals = [self._accumulator(node.op, self.real) for node in one.reductions]
+        if not any(node.op == "sum" for node in one.reductions):
+            with self._range(I64(0), stop, step) as column:
+                body(column, totals)
+            return totals
+        with self._range(I64(0), stop, step * _RUN) as start:
+            runs = [self._accumulator(node.op, self.real) for node in one.reductions]
+            with self._range(
+                start, self._min(b.add(start, I64(step * _RUN)), stop), step
+            ) as column:
+                body(column, runs)
+            for node, total, run in zip(one.reductions, totals, runs, strict=True):
+                self._accumulate(node.op, total, b.load(run))
+        return totals
+
+    def _across(self, one: Pass, memo: Memo) -> None:
+        def body(column: Any, slots: list[Any]) -> None:
+            columns = self.v.splat(self.b.trunc(column, I32))
+            self._body(one, memo, partial(self._tile_access, column), columns, slots, None)
+
+        for node, slot in zip(one.reductions, self._sweep(one, self.length, 1, body), strict=True):
+            memo[node] = self.b.load(slot)
+
+    def _along(self, one: Pass, memo: Memo) -> None:
+        b, v = self.b, self.v
+
+        def lane(slot: Any, row: Any) -> Any:
+            return b.gep(b.bitcast(slot, slot.type.pointee.element.as_pointer()), [row])
+
+        def body(column: Any, slots: list[Any], mask: Any = None) -> None:
+            columns = b.add(v.splat(b.trunc(column, I32)), lane_numbers(I32))
+            self._body(
+                one, known, partial(self._row_access, row, column, mask), columns, slots, mask
+            )
+
+        # Per-row values pass through the stack, where a lane can be addressed. Flags widen.
+        spilled = {
+            node: cgutils.alloca_once_value(
+                b, b.sext(memo[node], vector(I32)) if node.kind == "flag" else memo[node]
+            )
+            for node in one.needs
+        }
+        results = [self._accumulator(node.op, self.real) for node in one.reductions]
+        whole = b.and_(self.length, I64(-LANES))
+        with self._range(I64(0), self.count) as row:
+            known = {node: v.splat(b.load(lane(slot, row))) for node, slot in spilled.items()}
+            for node, x in known.items():
+                if v.types[node.kind] == I1:
+                    known[node] = b.icmp_signed("<", x, filled(I32, 0))
+            slots = self._sweep(one, whole, LANES, body)
+            with b.if_then(b.icmp_signed("<", whole, self.length)):
+                body(whole, slots, v.first(b.sub(self.length, whole)))
+            for node, slot, result in zip(one.reductions, slots, results, strict=True):
+                b.store(v.fold(node.op, b.load(slot)), lane(result, row))
+        for node, result in zip(one.reductions, results, strict=True):
+            memo[node] = b.load(result)
+
+
+def _take(values: Iterator[Any], count: int) -> list[Any]:
+    return [next(values) for _ in range(count)]

@@ -1,0 +1,157 @@
+"""A graph's operations on vectors of `LANES` values, in numba's LLVM builder.
+
+The vectors are explicit, so no heuristic decides whether a loop is vectorised, and no
+fast-math flag is needed: sums have one order, and NaN is kept.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from xploss._compiler.graph import Node
+
+LANES = 16
+"""The same on every processor. LLVM splits a vector into as many registers as it takes."""
+
+I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
+F32, F64 = ir.FloatType(), ir.DoubleType()
+
+_STORED = {"float32": F32, "float64": F64, "float16": I16, "bfloat16": I16, "bool": I8}
+_COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
+_ON_REALS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "neg": "fneg"}
+_ON_INTEGERS = {
+    "and": "and_",
+    "or": "or_",
+    "not": "not_",
+    "shift_left": "shl",
+    "shift_right": "ashr",
+}
+_INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "fma": "fmuladd"}
+
+
+def stored_type(dtype: str) -> Any:
+    """The type of an array's elements in memory. 16-bit floats are handled as their bits."""
+    return _STORED.get(dtype) or ir.IntType(8 * np.dtype(dtype).itemsize)
+
+
+def vector(element: Any) -> Any:
+    return ir.VectorType(element, LANES)
+
+
+def filled(element: Any, value: float) -> Any:
+    return ir.Constant(vector(element), [ir.Constant(element, value)] * LANES)
+
+
+def lane_numbers(element: Any) -> Any:
+    return ir.Constant(vector(element), [ir.Constant(element, i) for i in range(LANES)])
+
+
+def _suffix(element: Any) -> str:
+    return f"v{LANES}{element.intrinsic_name}"
+
+
+class Vectors:
+    def __init__(self, builder: Any, dtype: str) -> None:
+        self.b = builder
+        real, bits = (F64, I64) if dtype == "float64" else (F32, I32)
+        self.types = {"real": real, "bits": bits, "index": I64, "flag": I1}
+
+    def _call(self, name: str, result: Any, args: Sequence[Any]) -> Any:
+        signature = ir.FunctionType(result, [arg.type for arg in args])
+        return self.b.call(cgutils.get_or_insert_function(self.b.module, signature, name), args)
+
+    def splat(self, scalar: Any) -> Any:
+        empty = ir.Constant(vector(scalar.type), ir.Undefined)
+        first = self.b.insert_element(empty, scalar, I32(0))
+        return self.b.shuffle_vector(first, empty, filled(I32, 0))
+
+    def first(self, count: Any) -> Any:
+        """The mask of the first `count` lanes."""
+        return self.b.icmp_signed("<", lane_numbers(I32), self.splat(self.b.trunc(count, I32)))
+
+    def operation(self, node: Node, args: list[Any]) -> Any:
+        b, op, element = self.b, node.op, self.types[node.kind]
+        if op == "constant":
+            return filled(element, node.detail)
+        if op == "where":
+            return b.select(*args)
+        if op == "reinterpret":
+            return b.bitcast(args[0], vector(element))
+        if op == "cast":  # of an exponent, which is small
+            return b.sitofp(b.trunc(args[0], vector(I32)), vector(element))
+        if op in _INTRINSICS:
+            return self._call(f"llvm.{_INTRINSICS[op]}.{_suffix(element)}", vector(element), args)
+        real = node.args[0].kind == "real"
+        if op in _COMPARISONS:
+            on_reals = b.fcmp_unordered if op == "ne" else b.fcmp_ordered
+            return (on_reals if real else b.icmp_signed)(_COMPARISONS[op], *args)
+        return getattr(b, _ON_REALS[op] if real else _ON_INTEGERS.get(op, op))(*args)
+
+    def combine(self, op: str, so_far: Any, x: Any) -> Any:
+        if op == "sum":
+            return self.b.fadd(so_far, x)
+        return self.b.select(self.b.fcmp_ordered(">", x, so_far), x, so_far)
+
+    def fold(self, op: str, x: Any) -> Any:
+        """Reduce the lanes to a scalar, by halves."""
+        while x.type.count > 1:
+            half = x.type.count // 2
+            picks = (
+                ir.Constant(ir.VectorType(I32, half), list(range(i, i + half))) for i in (0, half)
+            )
+            x = self.combine(op, *(self.b.shuffle_vector(x, x, pick) for pick in picks))
+        return self.b.extract_element(x, I32(0))
+
+    # Memory. `mask` is None when every lane is live. `offsets` is None for adjacent elements.
+
+    def _addresses(self, pointer: Any, offsets: Any, element: Any) -> Any:
+        b = self.b
+        size = element.width // 8 if isinstance(element, ir.IntType) else 4 + 4 * (element == F64)
+        addresses = b.add(self.splat(b.ptrtoint(pointer, I64)), b.mul(offsets, filled(I64, size)))
+        return b.inttoptr(addresses, vector(pointer.type))
+
+    def load(self, pointer: Any, element: Any, offsets: Any, mask: Any) -> Any:
+        b, result, zeros = self.b, vector(element), filled(element, 0)
+        if offsets is not None:
+            args = [
+                self._addresses(pointer, offsets, element),
+                I32(1),
+                mask or filled(I1, 1),
+                zeros,
+            ]
+            return self._call(f"llvm.masked.gather.{_suffix(element)}.v{LANES}p0", result, args)
+        pointer = b.bitcast(pointer, result.as_pointer())
+        if mask is None:
+            return b.load(pointer, align=1)
+        name = f"llvm.masked.load.{_suffix(element)}.p0"
+        return self._call(name, result, [pointer, I32(1), mask, zeros])
+
+    def store(self, x: Any, pointer: Any, offsets: Any, mask: Any) -> None:
+        b, element = self.b, x.type.element
+        if offsets is not None:
+            args = [x, self._addresses(pointer, offsets, element), I32(1), mask or filled(I1, 1)]
+            self._call(f"llvm.masked.scatter.{_suffix(element)}.v{LANES}p0", ir.VoidType(), args)
+            return
+        pointer = b.bitcast(pointer, x.type.as_pointer())
+        if mask is None:
+            b.store(x, pointer, align=1)
+        else:
+            name = f"llvm.masked.store.{_suffix(element)}.p0"
+            self._call(name, ir.VoidType(), [x, pointer, I32(1), mask])
+
+    def either(self, condition: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
+        """The value of one of two pieces of code, or None if they give none."""
+        b, arms = self.b, []
+        with b.if_else(condition, likely=True) as branches:
+            for branch, code in zip(branches, (yes, no), strict=True):
+                with branch:
+                    arms.append((code(), b.block))
+        if arms[0][0] is None:
+            return None
+        result = b.phi(arms[0][0].type)
+        for arm in arms:
+            result.add_incoming(*arm)
+        return result

@@ -1,0 +1,92 @@
+"""Kernels for CUDA, which Triton compiles and caches on disk."""
+
+import struct
+import tempfile
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+import triton
+
+from xploss._compiler import cache as sources
+from xploss._core.types import Array
+from xploss._kernels.cuda.source import Block, Source, geometry
+from xploss._kernels.kernel import Kernel, Launch, Memory
+from xploss._kernels.layout import SHORT, Nest, Tiling, ceil_div
+
+_BLOCK = 4096
+"""Elements that a program handles at a time, unless a row needs more."""
+_RESIDENT = 16384
+"""The longest row that stays in registers through all its passes, and so is read once."""
+_PROGRAMS = 2048
+"""About 16 for each multiprocessor of an H100. It is fixed, so that sums have one order."""
+
+
+def probe() -> None:
+    """Raise if Triton cannot work here. It needs a C compiler and a cache that it can write."""
+    folder = Path(triton.knobs.cache.dir)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=folder):
+        triton.runtime.driver.active.get_current_target()
+
+
+def tile(nest: Nest) -> Tiling:
+    inner, lane = nest.inner, nest.lane
+    width = int(triton.next_power_of_2(inner.size))
+    resident = nest.whole_rows and width <= _RESIDENT
+    if lane.pace < inner.pace and lane.size >= SHORT // 2:
+        # Rows lie across memory, so it takes many of them to fill a memory transaction.
+        columns = min(width, _BLOCK // 32)
+        resident = nest.whole_rows and columns == width
+    elif nest.whole_rows:
+        columns = min(width, _RESIDENT)
+    else:
+        columns = min(width, _BLOCK) if lane.size > 1 else _BLOCK
+    rows = min(max(1, _BLOCK // columns), 1024)
+    if not nest.whole_rows and lane.size > 1:
+        rows = min(rows, max(SHORT, int(triton.next_power_of_2(lane.size))))
+
+    blocks = ceil_div(lane.size, rows)
+    tiles = blocks * nest.outer_size
+    groups = ceil_div(tiles, ceil_div(tiles, _PROGRAMS * 8))
+    steps = ceil_div(inner.size, columns)
+    splits = 1 if nest.whole_rows else min(steps, ceil_div(_PROGRAMS, groups))
+    chunk = ceil_div(steps, splits) * columns
+    warps = 16 if rows * columns > _BLOCK else 8
+    block = Block(rows, columns, warps, resident)
+    return Tiling(rows, blocks, tiles, groups, chunk, ceil_div(inner.size, chunk), block)
+
+
+@cache
+def function(kernel: Kernel, block: Block) -> Any:
+    return sources.module(Source(kernel, block).text()).kernel
+
+
+def launcher(
+    kernel: Kernel, nest: Nest, tiling: Tiling, splits: Sequence[int], memory: Memory
+) -> Launch:
+    block, grid = Block._make(tiling.variant), (tiling.groups, tiling.splits, 1)
+    jitted, table = function(kernel, block), geometry(kernel, nest, tiling, splits)
+    reals = [kind == "real" for kind in kernel.numbers]
+    # Triton would round a Python float to float32, so a float64 travels as its bits.
+    encode = float if kernel.dtype == "float32" else _bits
+    # Triton's dispatcher costs more than a small kernel. All that it looks at is fixed here,
+    # except for the alignment of the arrays.
+    compiled: dict[tuple[bool, ...], Any] = {}
+
+    def launch(arrays: list[Array], numbers: list[float]) -> None:
+        encoded = [encode(x) if real else int(x) for x, real in zip(numbers, reals, strict=True)]
+        alignment = tuple([memory.address(x) % 16 == 0 for x in arrays])
+        with torch.cuda.device(arrays[0].get_device()):
+            if alignment in compiled:
+                compiled[alignment](*arrays, *encoded, *table)
+            elif binary := jitted[grid](*arrays, *encoded, *table, num_warps=block.warps):
+                compiled[alignment] = binary[grid]
+
+    return launch
+
+
+def _bits(x: float) -> int:
+    return int(struct.unpack("q", struct.pack("d", x))[0])

@@ -1,0 +1,271 @@
+"""The Triton source of a kernel.
+
+A program works on tiles of shape ``[rows, columns]``. Per-row values have shape ``[rows, 1]``.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from xploss._compiler.graph import Node, ordered
+from xploss._kernels.kernel import STRIDED, Kernel, Pass, per_row
+from xploss._kernels.layout import Nest, Tiling
+
+_SPELLING = {
+    "add": "{} + {}",
+    "sub": "{} - {}",
+    "mul": "{} * {}",
+    "div": "{} / {}",
+    "neg": "-{}",
+    "lt": "{} < {}",
+    "le": "{} <= {}",
+    "eq": "{} == {}",
+    "ne": "{} != {}",
+    "and": "{} & {}",
+    "or": "{} | {}",
+    "not": "~{}",
+    "shift_left": "{} << {}",
+    "shift_right": "{} >> {}",
+    "where": "tl.where({}, {}, {})",
+    "abs": "tl.abs({})",
+    "exp": "tl.exp({})",
+    "sqrt": "tl.sqrt({})",
+    "fma": "tl.fma({}, {}, {})",
+    "cast": "{}.to({type})",
+    "reinterpret": "{}.to({type}, bitcast=True)",
+}
+_IDENTITY = {"sum": "0.0", "max": 'float("-inf")'}
+_COMBINE = {"sum": "{0} + {1}", "max": "tl.where({1} > {0}, {1}, {0})"}
+
+Memo = dict[Node, str]
+
+
+class Block(NamedTuple):
+    rows: int
+    columns: int
+    warps: int
+    resident: int
+    """Whether one tile holds whole rows, so that passes share what they load and compute."""
+
+
+class _Place(NamedTuple):
+    """Where per-element values are read and written."""
+
+    start: str
+    columns: str
+    mask: str
+    inside: str | None
+    """The columns that count, or None for all."""
+
+
+def _strides(kernel: Kernel) -> Iterator[tuple[int, str]]:
+    """The strides that are arguments: a port, and "inner", "lane", "split" or an outer index."""
+    for index, port in enumerate(kernel.ports):
+        if port.total is None:
+            yield from ((index, dim) for dim in ("inner", "lane") if getattr(port, dim) == STRIDED)
+            if not port.wide and index < len(kernel.results):
+                yield index, "split"
+            yield from ((index, str(dim)) for dim in range(kernel.outer_rank))
+
+
+def geometry(kernel: Kernel, nest: Nest, tiling: Tiling, splits: Sequence[int]) -> list[int]:
+    """The arguments that follow a kernel's arrays and numbers."""
+    strides = {"inner": nest.inner.strides, "lane": nest.lane.strides, "split": splits}
+    strides |= {str(i): dim.strides for i, dim in enumerate(nest.outer)}
+    table = [nest.inner.size, nest.lane.size, tiling.blocks, tiling.tiles]
+    table += [tiling.chunk // Block._make(tiling.variant).columns]
+    table += [dim.size for dim in nest.outer]
+    return table + [strides[dim][port] for port, dim in _strides(kernel)]
+
+
+class Source:
+    def __init__(self, kernel: Kernel, block: Block) -> None:
+        self.kernel, self.block = kernel, block
+        self.real = f"tl.{kernel.dtype}"
+        bits = f"tl.int{kernel.dtype[-2:]}"
+        self.types = {"real": self.real, "bits": bits, "index": "tl.int64", "flag": "tl.int1"}
+        self.shape = f"[{block.rows}, {block.columns}]"
+        self.lines: list[str] = []
+        self.depth = self.count = 0
+        # A tile of one row needs no mask for rows, which lets whole blocks go unmasked.
+        self.live = "live" if block.rows > 1 else "None"
+
+    def _line(self, text: str) -> None:
+        self.lines.append("    " * self.depth + text)
+
+    @contextmanager
+    def _under(self, header: str) -> Iterator[None]:
+        self._line(header)
+        self.depth += 1
+        yield
+        self.depth -= 1
+
+    def _let(self, expression: str) -> str:
+        self.count += 1
+        self._line(f"v{self.count} = {expression}")
+        return f"v{self.count}"
+
+    def text(self) -> str:
+        kernel = self.kernel
+        narrow = all(port.dtype.endswith("float16") for port in kernel.ports if port.wide)
+        # The hardware's exp loses up to 5 bits of a float32, which 16-bit data never had.
+        passes, results = kernel.lowered(keep=["exp"] if narrow and "32" in self.real else [])
+
+        # Triton compiles again for integers that are 1 or multiples of 16. That pays only for
+        # strides and for a row's length, so sizes that follow the batch are exempt.
+        free = [f"n{i}" for i in range(len(kernel.numbers))]
+        annotated = [
+            f"{name}: {'tl.float32' if kind == 'real' and '32' in self.real else 'tl.int64'}"
+            for name, kind in zip(free, kernel.numbers, strict=True)
+        ]
+        sizes = ["height", "blocks", "tiles", "steps"]
+        sizes += [f"size{dim}" for dim in range(kernel.outer_rank)]
+        free += sizes + ["width"] * all(port.lane == 0 for port in kernel.ports)
+        free += [f"s{port}_split" for port, dim in _strides(kernel) if dim == "split"]
+        arguments = [f"p{port}" for port in range(len(kernel.ports))]
+        arguments += [*annotated, "width", *sizes, *(f"s{p}_{dim}" for p, dim in _strides(kernel))]
+
+        self.lines += ['"""Generated by xploss. Safe to delete."""', ""]
+        self.lines += ["import triton", "import triton.language as tl", "", ""]
+        self._line(f"@triton.jit(do_not_specialize={free})")
+        with self._under(f"def kernel({', '.join(arguments)}):"):
+            self._program(passes, results)
+        return "\n".join([*self.lines, ""])
+
+    def _program(self, passes: list[Pass], results: list[tuple[int, Node]]) -> None:
+        ports, block = self.kernel.ports, self.block
+        if self.kernel.guard is not None:
+            with self._under(f"if tl.load(p{self.kernel.guard}) == 1.0:"):
+                self._line("return")
+        self._line("split = tl.program_id(1).to(tl.int64)")
+        self._line(f"first = split * steps * {block.columns}")
+        self._line(f"length = tl.minimum(width - first, steps.to(tl.int64) * {block.columns})")
+        self._line(f"whole = length // {block.columns}")
+        self._line(f"columns = tl.arange(0, {block.columns})[None, :]")
+        totals = {port: op for port, _ in results if (op := ports[port].total)}
+        for port, op in totals.items():
+            self._line(f"total{port} = tl.full([{block.rows}, 1], {_IDENTITY[op]}, {self.real})")
+
+        with self._under("for tile in range(tl.program_id(0), tiles, tl.num_programs(0)):"):
+            self._locate()
+            memo: Memo = {}
+            for one in passes:
+                self._per_row(one.needs, memo)
+                self._pass(one, memo)
+            self._per_row([node for _, node in results], memo)
+            for port, node in results:
+                if port in totals:
+                    self._accumulate(totals[port], f"total{port}", memo[node], self.live)
+                else:
+                    self._line(f"tl.store(r{port}, {memo[node]}, {self.live})")
+        for port, op in totals.items():
+            part = "split * tl.num_programs(0) + tl.program_id(0)"
+            self._line(f"tl.store(p{port} + {part}, tl.{op}(total{port}))")
+
+    def _locate(self) -> None:
+        """Point `r<port>` at the start of each row in the tile."""
+        kernel, rows = self.kernel, self.block.rows
+        self._line("at = tl.cast(tile, tl.int64)")
+        if kernel.outer_rank:
+            self._line("rest = at // blocks")
+            self._line("at = at % blocks")
+        for dim in reversed(range(kernel.outer_rank)):
+            self._line(f"index{dim} = rest % size{dim}")
+            self._line(f"rest = rest // size{dim}")
+        self._line(f"rows = at * {rows} + tl.arange(0, {rows})[:, None]")
+        self._line("live = rows < height")
+        for index, port in enumerate(kernel.ports):
+            if port.total is None:
+                terms = [f"rows * {self._stride(index, 'lane')}"]
+                terms += [f"index{dim} * s{index}_{dim}" for dim in range(kernel.outer_rank)]
+                if (index, "split") in _strides(kernel):
+                    terms.append(f"split * s{index}_split")
+                self._line(f"r{index} = p{index} + ({' + '.join(terms)})")
+
+    def _stride(self, port: int, dim: str) -> str:
+        known = getattr(self.kernel.ports[port], dim)
+        return f"s{port}_{dim}" if known == STRIDED else str(known)
+
+    def _pointer(self, port: int, place: _Place) -> str:
+        stride = self._stride(port, "inner")
+        if stride == "1":
+            return f"r{port} + {place.start} + {place.columns}"
+        return f"r{port} + ({place.start} + {place.columns}.to(tl.int64)) * {stride}"
+
+    def _accumulate(self, op: str, name: str, x: str, mask: str | None) -> None:
+        if mask not in (None, "None"):
+            x = self._let(f"tl.where({mask}, {x}, {_IDENTITY[op]})")
+        self._line(f"{name} = {_COMBINE[op].format(name, x)}")
+
+    def _expression(self, node: Node, memo: Memo, place: _Place) -> str:
+        ports, own = self.kernel.ports, self.types[node.kind]
+        if node.op == "constant":
+            value = repr(node.detail) if math.isfinite(node.detail) else f'float("{node.detail}")'
+            return f"tl.full([1, 1], {value}, {own})"
+        if node.op == "one_hot":
+            return f"{place.columns} == ({memo[node.args[0]]} - {place.start}).to(tl.int32)"
+        if node.op != "input":
+            return _SPELLING[node.op].format(*(memo[arg] for arg in node.args), type=own)
+        if node.detail >= len(ports):
+            number = f"n{node.detail - len(ports)}"
+            if own == "tl.float64":
+                return f"tl.full([1, 1], {number}, tl.int64).to(tl.float64, bitcast=True)"
+            return f"tl.full([1, 1], {number}, {own})"
+        if ports[node.detail].wide:
+            loaded = f"tl.load({self._pointer(node.detail, place)}, {place.mask})"
+        else:
+            # Lanes past the last row read 0, which keeps what is computed from labels in range.
+            loaded = f"tl.load(r{node.detail}{', live, 0' * (self.live == 'live')})"
+        return f"{loaded} != 0" if node.kind == "flag" else f"{loaded}.to({own})"
+
+    def _evaluate(self, roots: list[Node], memo: Memo, place: _Place) -> Memo:
+        for node in ordered(roots, memo.__contains__):
+            if node not in memo:
+                memo[node] = self._let(self._expression(node, memo, place))
+        return memo
+
+    def _per_row(self, roots: list[Node], memo: Memo) -> None:
+        for node in ordered(roots, memo.__contains__):
+            if node in memo or not per_row(node):
+                continue
+            if node.op == "pick":
+                x, label = node.args
+                known = {n: name for n, name in memo.items() if per_row(n)}
+                memo[node] = self._evaluate([x], known, _Place("0", memo[label], self.live, None))[
+                    x
+                ]
+            else:
+                self._evaluate([node], memo, _Place("0", "0", self.live, None))
+
+    def _body(self, one: Pass, memo: Memo, place: _Place, accumulators: list[str]) -> None:
+        roots = [node.args[0] for node in one.reductions] + [node for _, node in one.stores]
+        self._evaluate(roots, memo, place)
+        for node, name in zip(one.reductions, accumulators, strict=True):
+            self._accumulate(node.op, name, memo[node.args[0]], place.inside)
+        for port, node in one.stores:
+            self._line(f"tl.store({self._pointer(port, place)}, {memo[node]}, {place.mask})")
+
+    def _ragged(self, start: str) -> _Place:
+        """A block that may reach past the end of the row."""
+        inside = self._let(f"{start} + columns < width")
+        mask = inside if self.live == "None" else self._let(f"live & {inside}")
+        return _Place(start, "columns", mask, inside)
+
+    def _pass(self, one: Pass, memo: Memo) -> None:
+        columns = self.block.columns
+        accumulators = [
+            self._let(f"tl.full({self.shape}, {_IDENTITY[node.op]}, {self.real})")
+            for node in one.reductions
+        ]
+        if self.block.resident:
+            self._body(one, memo, self._ragged("0"), accumulators)
+        else:
+            with self._under("for step in range(whole):"):
+                start = self._let(f"first + step * {columns}")
+                self._body(one, dict(memo), _Place(start, "columns", self.live, None), accumulators)
+            with self._under(f"if whole * {columns} < length:"):
+                start = self._let(f"first + whole * {columns}")
+                self._body(one, dict(memo), self._ragged(start), accumulators)
+        for node, name in zip(one.reductions, accumulators, strict=True):
+            memo[node] = self._let(f"tl.{node.op}({name}, axis=1, keep_dims=True)")

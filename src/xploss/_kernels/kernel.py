@@ -1,0 +1,132 @@
+"""What a kernel computes, in terms that both devices compile."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple, Protocol
+
+from xploss._compiler.elementary import expand
+from xploss._compiler.graph import REDUCTIONS, Node, apply, listing, ordered, rewrite, source
+from xploss._compiler.stages import Stage
+from xploss._core.call import ROW
+from xploss._core.types import Array, Shape
+from xploss._kernels.layout import Nest, Tiling
+
+STRIDED = 2
+"""A port's stride is compiled in as 0 or 1, or as this if it is anything else."""
+
+
+class Port(NamedTuple):
+    """An array that a kernel reads or writes."""
+
+    dtype: str
+    wide: bool
+    """Whether it has a value for each element of a row, and not just one for the row."""
+    inner: int
+    lane: int
+    total: str | None = None
+    """The reduction that leaves one value for each part, if it is written that way."""
+
+
+class Pass(NamedTuple):
+    """One loop along a tile's rows."""
+
+    reductions: list[Node]
+    stores: list[tuple[int, Node]]
+    needs: list[Node]
+    """The per-row values that the loop reads."""
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """Port `i` receives ``results[i]``; the other ports are read.
+
+    An input node's `detail` is its port, or past the ports, its place among the `numbers`.
+    """
+
+    dtype: str
+    ports: tuple[Port, ...]
+    numbers: tuple[str, ...]
+    """The kind of each number that is passed by value."""
+    results: list[Node]
+    outer_rank: int
+    guard: int | None
+    """A port that holds one value. If that is 1, the kernel does nothing."""
+
+    def describe(self) -> str:
+        head = (self.dtype, *self.ports, self.numbers, self.outer_rank, self.guard)
+        return "\n".join([*map(str, head), listing(self.results)])
+
+    def lowered(self, keep: Collection[str] = ()) -> tuple[list[Pass], list[tuple[int, Node]]]:
+        """The passes in order, then the results that have one value for each row."""
+        results = expand(self.results, self.dtype, keep)
+        depth: dict[Node, int] = {}
+        passes: dict[int, Pass] = {}
+        for node in ordered(results):
+            depth[node] = max((depth[arg] for arg in node.args), default=0)
+            if node.op in REDUCTIONS:
+                passes.setdefault(depth[node], Pass([], [], [])).reductions.append(node)
+                depth[node] += 1
+        for port, node in enumerate(results):
+            if self.ports[port].wide:
+                passes.setdefault(depth[node], Pass([], [], [])).stores.append((port, node))
+        for reductions, stores, needs in passes.values():
+            roots = [node.args[0] for node in reductions] + [node for _, node in stores]
+            needs += [n for n in ordered(roots, per_row) if per_row(n) and n.op != "constant"]
+        narrow = [(port, node) for port, node in enumerate(results) if not self.ports[port].wide]
+        return [passes[level] for level in sorted(passes)], narrow
+
+
+def per_row(node: Node) -> bool:
+    return not node.span & ROW
+
+
+@cache
+def kernel(
+    stage: Stage,
+    dtype: str,
+    ports: tuple[Port, ...],
+    inputs: tuple[int, ...],
+    outer_rank: int,
+    guard: int | None,
+) -> Kernel:
+    """`inputs` gives the port, or the place past the ports, of each of the stage's inputs."""
+    renamed = {
+        node: source(at, node.kind, ROW if at < len(ports) and ports[at].wide else 0)
+        for node, at in zip(stage.inputs, inputs, strict=True)
+    }
+    results = []
+    for sink in stage.sinks:
+        node, *divisor = rewrite(sink.roots(), lambda node, _: renamed.get(node))
+        if sink.op and not stage.space & ROW:
+            node = apply(sink.op, node, detail=ROW)
+        results.append(node / divisor[0] if divisor else node)
+    numbers = sorted((n.detail, n.kind) for n in renamed.values() if n.detail >= len(ports))
+    return Kernel(dtype, ports, tuple(kind for _, kind in numbers), results, outer_rank, guard)
+
+
+Launch = Callable[[list[Array], list[float]], None]
+
+
+class Memory(Protocol):
+    """What the kernels need from an array library."""
+
+    def allocator(self, shape: Shape, strides: Shape, dtype: str) -> Callable[[], Array]: ...
+
+    def combine(self, op: str, partials: Array) -> Array:
+        """Reduce the first axis."""
+
+    def address(self, array: Array) -> int: ...
+
+    def threads(self) -> int: ...
+
+
+class Device(Protocol):
+    """A module that compiles and launches kernels."""
+
+    def tile(self, nest: Nest, /) -> Tiling: ...
+
+    def launcher(
+        self, kernel: Kernel, nest: Nest, tiling: Tiling, splits: Sequence[int], memory: Memory, /
+    ) -> Launch:
+        """`splits` has each port's stride from one split of the row to the next."""
