@@ -73,7 +73,7 @@ class Memory:
             return lambda: np.ndarray(shape, kind, strides=steps)
         return lambda: np.ndarray(shape, kind, pages.raw(size), strides=steps)
 
-    def combine(self, op: strs: Array) -> Array:
+    def combine(self, op: str, partials: Array) -> Array:
         with np.errstate(all="ignore"):
             return np.asarray(NUMPY.sum(partials, (0,)) if op == "sum" else partials.max(0))
 

@@ -31,7 +31,7 @@ class Runner:
         self.numbers = [slot.name for slot in frame.slots if slot.shape is None]
         self.bounded = [name for name in self.numbers if name in call.definition.domains]
         self.slopes = differentiated(operands)
-        self.on_cpu = first.is_cpu
+        self.on_cpu = memory.KERNELS[first.device.type][0] == "numba"
         self.is_scalar = not frame.extent(frame.result)
         self.may_be_invalid = self.on_cpu and not call.definition.domains.keys().isdisjoint(
             self.tensors
