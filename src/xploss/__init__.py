@@ -16,6 +16,9 @@ denominator
 Losses over classes add `class_axis`, `ignore_index`, `class_weight` and `label_smoothing`.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from xploss._core.engine import engine
 from xploss._tools import explain, hessian_diagonal, total_weight, value_and_grad
 from xploss.losses._binary import binary_cross_entropy, sigmoid_cross_entropy, sigmoid_focal
@@ -59,3 +62,13 @@ __all__ = [
     "total_weight",
     "value_and_grad",
 ]
+
+if TYPE_CHECKING:
+    from xploss import keras as keras
+else:  # hidden from type checkers, which would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        """Load a drop-in layer on first use, because it imports its peer."""
+        if name == "keras":
+            return import_module(f"xploss.{name}")
+        raise AttributeError(f"module 'xploss' has no attribute {name!r}")

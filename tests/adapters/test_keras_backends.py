@@ -1,0 +1,25 @@
+"""Runs keras_checks.py on each Keras backend. A process can hold only one of them."""
+
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.parity
+
+
+@pytest.mark.parametrize("backend", ["jax", "torch"])
+def test_keras_agrees_trains_saves_and_loads(backend, tmp_path):
+    if not find_spec("keras"):  # importing it here would ask for TensorFlow
+        pytest.skip("needs keras")
+    checks = Path(__file__).with_name("keras_checks.py")
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", checks]
+    command += ["--basetemp", tmp_path / "checks"]
+    environment = os.environ | {"KERAS_BACKEND": backend, "KERAS_HOME": str(tmp_path)}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "skipped" not in done.stdout
