@@ -6,6 +6,7 @@ gradient. The exit status is 1 if they disagree.
 
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from importlib.util import find_spec
 from typing import NamedTuple, TypeAlias
 
@@ -105,9 +106,11 @@ def fit(trainer: Trainer, task: Task) -> Array:
     """The weights after gradient descent with momentum, from zero."""
     features, target = trainer.array(task.features), trainer.array(task.target)
     weights = velocity = trainer.array(np.zeros(task.shape, np.float32))
-    for _ in range(task.steps):
-        velocity = 0.9 * velocity + trainer.gradient(task.loss, weights, features, target)
-        weights = weights - task.rate * velocity
+    # These products are too small to share, and on a busy machine threads slow them tenfold.
+    with import_module("threadpoolctl").threadpool_limits(1):  # comes with scikit-learn
+        for _ in range(task.steps):
+            velocity = 0.9 * velocity + trainer.gradient(task.loss, weights, features, target)
+            weights = weights - task.rate * velocity
     return weights
 
 
