@@ -43,6 +43,8 @@ class Arrays:
             a = self.number(a)
         return self.backend.where(condition, a, b)
 
+    masked = where
+
     def detach(self, x: Array) -> Array:
         return self.backend.detach(x)
 

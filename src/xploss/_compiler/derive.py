@@ -23,6 +23,7 @@ _RULES: dict[str, Callable[..., tuple[Node | None, ...]]] = {
     "log1p": lambda g, y, a: (g / (1.0 + a),),
     "sqrt": lambda g, y, a: (g / (2.0 * y),),
     "where": lambda g, y, c, a, b: (None, where(c, g, 0.0), where(c, 0.0, g)),
+    "masked": lambda g, y, keep, a, filler: (None, apply("masked", keep, g, 0.0), None),
     "sum": lambda g, y, a: (g,),
     "pick": lambda g, y, a, label: (where(apply("one_hot", label), g, 0.0), None),
 }

@@ -6,10 +6,12 @@ flushes subnormal results to 0.
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable
+from itertools import count
 
 import numpy as np
 
+from xploss._compiler.bounds import bounds
 from xploss._compiler.graph import Node, Operand, apply, constant, rewrite, where
 from xploss._compiler.record import Symbols
 from xploss._core.maths import clip
@@ -20,7 +22,6 @@ _LN2 = {
     "float64": (0.6931471803691238, 1.9082149292705877e-10),
 }
 _EXP_DEGREE = {"float32": 7, "float64": 13}
-_ATANH_TERMS = {"float32": 4, "float64": 10}
 
 
 def _fma(a: Operand, b: Operand, c: Operand) -> Node:
@@ -43,6 +44,7 @@ class _Elementary:
     def __init__(self, dtype: str) -> None:
         self.dtype, info = dtype, np.finfo(dtype)
         self.mantissa, self.tiny, self.largest = int(info.nmant), float(info.tiny), float(info.max)
+        self.eps = float(info.eps)
 
     def _bits(self, value: float) -> Node:
         return constant(int(np.array(value, self.dtype).view(f"int{self.dtype[-2:]}")), "bits")
@@ -55,27 +57,38 @@ class _Elementary:
         high, low = _LN2[self.dtype]
         r = _fma(k, -low, _fma(k, -high, x))
         near = _polynomial(r, [1 / math.factorial(n) for n in range(_EXP_DEGREE[self.dtype] + 1)])
-        y = _flip(_flip(near) + apply("shift_left", _flip(shifted), self.mantissa))
+        field, vanishes = (
+            apply("shift_left", _flip(shifted), self.mantissa),
+            x < math.log(self.tiny),
+        )
+        if bounds(x)[1] <= 0:
+            return where(vanishes, 0.0, near * _flip(field + self._bits(1.0)))
+        # The largest 2**k is no finite number, so add `k` to the exponent of `near` instead.
         limit = np.array(math.log(self.largest), self.dtype)
         if float(limit) > math.log(self.largest):
             limit = np.nextafter(limit, 0)
-        return where(x <= float(limit), where(x < math.log(self.tiny), 0.0, y), x + math.inf)
+        y = where(vanishes, 0.0, _flip(_flip(near) + field))
+        return where(x <= float(limit), y, x + math.inf)
 
     def _exponent(self, x: Node) -> tuple[Node, Node]:
         """The `e` that puts ``x / 2**e`` within a factor √2 of 1, and `e` in exponent position."""
         e = apply("shift_right", _flip(x) - self._bits(math.sqrt(0.5)), self.mantissa)
         return apply("cast", e, detail="real"), apply("shift_left", e, self.mantissa)
 
-    def _logarithm(self, e: Node, f: Node) -> Node:
-        """``log(2**e * (1 + f))``, through the series of ``2 * atanh(f / (2 + f))``."""
+    def _series(self, f: Node, largest: float) -> Node:
+        """``log(1 + f)`` for `f` up to `largest`, as ``2 * atanh(f / (2 + f))``."""
         s = f / (2.0 + f)
-        z = s * s
-        series = _polynomial(z, [-2 / (2 * n + 3) for n in range(_ATANH_TERMS[self.dtype])])
-        return _fma(e, math.log(2), f - s * _fma(z, series, f))
+        z, reach = s * s, (largest / (2 + largest)) ** 2
+        terms = next(n for n in count(1) if reach ** (n + 1) / (2 * n + 3) < self.eps / 4)
+        return f - s * _fma(z, _polynomial(z, [-2 / (2 * n + 3) for n in range(terms)]), f)
+
+    def _logarithm(self, e: Node, f: Node) -> Node:
+        """``log(2**e * (1 + f))``."""
+        return _fma(e, math.log(2), self._series(f, math.sqrt(2) - 1))
 
     def _ends(self, x: Node, y: Node, pole: float) -> Node:
         y = where(x < math.inf, y, x)
-        if _never_negative(x) and pole < 0:
+        if bounds(x)[0] > pole:
             return y
         return where(x <= pole, where(x == pole, -math.inf, math.nan), y)
 
@@ -87,6 +100,9 @@ class _Elementary:
         return self._ends(x, self._logarithm(e, _flip(_flip(normal) - field) - 1.0), 0.0)
 
     def log1p(self, x: Node) -> Node:
+        low, high = bounds(x)
+        if low >= 0 and high <= 1:
+            return self._series(x, 1.0)
         # 1 + x is rounded, so it only chooses the exponent: f = x / 2**e + (1 / 2**e - 1).
         e, field = self._exponent(1.0 + x)
         f = _flip(_flip(x) - field) + _fma(_flip(self._bits(4.0) - field), 0.25, -1.0)
@@ -97,15 +113,27 @@ class _Elementary:
         return _flip(_flip(size) & self._bits(math.inf))
 
 
-def _never_negative(x: Node) -> bool:
-    return x.op == "exp"
+def expand(roots: list[Node], dtype: str, rough: bool = False) -> list[Node]:
+    """Replace the elementary functions with arithmetic.
 
-
-def expand(roots: list[Node], dtype: str, keep: Collection[str] = ()) -> list[Node]:
-    """Replace the elementary functions, but for those in `keep`, with arithmetic."""
+    `rough` trades a float32's last 5 bits for speed on a GPU: it keeps the hardware's `exp`,
+    and divides by numbers near 1 through the hardware's reciprocal root.
+    """
     functions = _Elementary(dtype)
-    for op in ("log1p", "log", "exp", "binade"):  # log1p first, while it can still see an exp
-        if op not in keep:
-            function = getattr(functions, op)
-            roots = rewrite(roots, lambda n, args: function(*args) if n.op == op else None)  # noqa: B023
-    return roots
+
+    def replace(op: str, function: Callable[..., Node | None]) -> list[Node]:
+        return rewrite(roots, lambda node, args: function(*args) if node.op == op else None)
+
+    # `exp` comes last, because the others look at the bounds of their argument.
+    roots = replace("log1p", functions.log1p)
+    roots = replace("log", functions.log)
+    roots = replace("binade", functions.binade)
+    return replace("div", _rough_quotient) if rough else replace("exp", functions.exp)
+
+
+def _rough_quotient(a: Node, b: Node) -> Node | None:
+    low, high = bounds(b)
+    if b.op == "constant" or low < 1 or high > 4:
+        return None
+    root = apply("rsqrt", b)
+    return a * (root * root)

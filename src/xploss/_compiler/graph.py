@@ -127,7 +127,7 @@ def equals(node: Node, value: float) -> bool:
 
 def apply(op: str, *operands: Operand, detail: Any = None) -> Node:
     """The node for ``op(*operands)``. Numbers take the kind of the nodes beside them."""
-    data = operands[1:] if op == "where" else operands
+    data = operands[1:] if op in ("where", "masked") else operands
     kind = next((x.kind for x in data if isinstance(x, Node)), "real")
     args = tuple(x if isinstance(x, Node) else constant(x, kind) for x in operands)
     simpler = _simplify(op, args)
@@ -200,6 +200,10 @@ def _simplify_sum(op: str, a: Node, b: Node) -> Node | None:
         if any(equals(x, 0) or equals(y, 0) for x, y in branches):
             return where(a.args[0], *(apply(op, x, y) for x, y in branches))
     return None
+
+
+def reduces_batch(node: Node) -> bool:
+    return node.op in REDUCTIONS and node.detail != ROW
 
 
 def ordered(roots: Iterable[Node], stop: Callable[[Node], bool] = lambda _: False) -> list[Node]:

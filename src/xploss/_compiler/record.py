@@ -21,7 +21,7 @@ class Symbols:
 
     def __init__(self, dtype: str) -> None:
         self.largest = float(np.finfo(dtype).max)
-        for op in ("abs", "binade", "detach", "exp", "log", "log1p", "sqrt"):
+        for op in ("abs", "binade", "detach", "exp", "log", "log1p", "masked", "sqrt"):
             setattr(self, op, partial(apply, op))
 
     def isnan(self, x: Node) -> Node:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from xploss._compiler.graph import REDUCTIONS, Node, ordered, rewrite, source
+from xploss._compiler.graph import Node, ordered, reduces_batch, rewrite, source
 from xploss._compiler.record import Recording
-from xploss._core.call import ROW
+from xploss._compiler.simplify import simplify
 
 
 class Sink(NamedTuple):
@@ -41,29 +41,23 @@ class Stage:
     inputs: tuple[Node, ...]
 
 
-def _ends_stage(node: Node) -> bool:
-    return node.op in REDUCTIONS and node.detail != ROW
-
-
 @cache
 def stages(recording: Recording) -> tuple[Stage, ...]:
     outputs = recording.outputs
-    roots = rewrite(
-        [o.node for o in outputs], lambda n, args: args[0] if n.op == "detach" else None
-    )
+    roots = simplify([output.node for output in outputs])
     ready: dict[int, int] = {}
     cuts: dict[Node, Node] = {}
     groups: dict[tuple[int, int], dict[int, list[Sink]]] = {}
 
     def cut(node: Node, _: list[Node]) -> Node | None:
-        if _ends_stage(node) and node not in cuts:
+        if reduces_batch(node) and node not in cuts:
             key = len(outputs) + len(cuts)
             cuts[node] = source(key, "real", node.span)
             place(Sink(key, node.args[0], node.span, node.op), node.detail)
         return cuts.get(node)
 
     def place(sink: Sink, over: int) -> None:
-        node, *divisor = rewrite(sink.roots(), cut, _ends_stage)
+        node, *divisor = rewrite(sink.roots(), cut, reduces_batch)
         sink = sink._replace(node=node, divisor=divisor[0] if divisor else None)
         space, depth = sink.span | over, 0
         for below in ordered(sink.roots()):
@@ -76,7 +70,7 @@ def stages(recording: Recording) -> tuple[Stage, ...]:
     for key, (node, (_, span, like)) in enumerate(zip(roots, outputs, strict=True)):
         # A mean divides as it sums, which saves a stage.
         total, divisor = node.args if node.op == "div" else (node, None)
-        if _ends_stage(total) and total.op == "sum" and not total.detail & node.span:
+        if reduces_batch(total) and total.op == "sum" and not total.detail & node.span:
             place(Sink(key, total.args[0], span, "sum", divisor, like), total.detail)
         else:
             place(Sink(key, node, span, like=like), 0)

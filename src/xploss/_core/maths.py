@@ -7,6 +7,7 @@ they give the branch not taken a harmless input, because its slope is still mult
 Beyond the array API, their namespace has:
 
 - ``detach(x)``: `x`, with no slope;
+- ``masked(keep, x, filler)``: ``where``, for dropping entries. Kernels merge nested ones;
 - ``binade(x)``: a power of two near `x`, with no slope and a finite reciprocal;
 - ``largest``: the largest finite number of the working precision.
 

@@ -1,6 +1,6 @@
 """What a kernel computes, in terms that both devices compile."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, Protocol
@@ -57,9 +57,9 @@ class Kernel:
         head = (self.dtype, *self.ports, self.numbers, self.outer_rank, self.guard)
         return "\n".join([*map(str, head), listing(self.results)])
 
-    def lowered(self, keep: Collection[str] = ()) -> tuple[list[Pass], list[tuple[int, Node]]]:
+    def lowered(self, rough: bool = False) -> tuple[list[Pass], list[tuple[int, Node]]]:
         """The passes in order, then the results that have one value for each row."""
-        results = expand(self.results, self.dtype, keep)
+        results = expand(self.results, self.dtype, rough)
         depth: dict[Node, int] = {}
         passes: dict[int, Pass] = {}
         for node in ordered(results):

@@ -87,12 +87,14 @@ class Loss(Pattern):
 
     def compute(self, space: Space, values: Values) -> Value:
         xp, batch = space.xp, space.batch
-        values, weight = self.entries(space, values)
+        values, keep, weight = self.entries(space, values)
         if space.mode == "divisor":
             return _total(batch, self.counted(space, values, weight))
         terms = self.losses(space, values)
-        if weight is not None:
+        if "weight" in values:
             terms = weight * terms
+        if keep is not None:
+            terms = xp.masked(keep, terms, 0.0)
         if space.mode == "none":
             return terms
         if space.mode == "sum":

@@ -104,9 +104,9 @@ class Pattern:
         clean = dict(values)
         for name in DATA:
             if name in values:
-                clean[name] = space.xp.where(keep, values[name], _HARMLESS)
+                clean[name] = space.xp.masked(keep, values[name], _HARMLESS)
         if "weight" in values:
-            clean["weight"] = space.xp.where(keep, values["weight"], 0.0)
+            clean["weight"] = space.xp.masked(keep, values["weight"], 0.0)
         return clean, keep
 
     def outside(self, space: Space, clean: Values) -> Iterator[Violation]:
@@ -120,8 +120,8 @@ class Pattern:
     def violations(self, space: Space, values: Values) -> Iterator[Violation]:
         return self.outside(space, self.dropped(space, values)[0])
 
-    def entries(self, space: Space, values: Values) -> tuple[Values, Value | None]:
-        """Operands that are ready for the formula, and each entry's weight (None for 1).
+    def entries(self, space: Space, values: Values) -> tuple[Values, Value | None, Value | None]:
+        """Operands that are ready for the formula, what is kept, and each entry's weight.
 
         Wherever an operand is outside its domain, the first argument becomes NaN.
         """
@@ -134,8 +134,8 @@ class Pattern:
             first = next(name for name in (*DATA, *self.domains) if name in clean)
             clean = {**clean, first: clean[first] + xp.where(bad, xp.nan, 0.0)}
         if "weight" in clean or keep is None:
-            return clean, clean.get("weight")
-        return clean, xp.where(keep, 1.0, 0.0)
+            return clean, keep, clean.get("weight")
+        return clean, keep, xp.masked(keep, 1.0, 0.0)
 
     def own(self, values: Values) -> Values:
         return {name: values.get(name) for name in self.options}

@@ -59,7 +59,7 @@ class Pooled(Pattern):
         return Frame(shape, roles, tuple(self.slots(operands, kinds, shape).values()), KEPT, "")
 
     def compute(self, space: Space, values: Values) -> Value:
-        values, weight = self.entries(space, values)
+        values, _, weight = self.entries(space, values)
         samples = Weighted(space, weight)
         return self.formula(space.xp, samples, values["prediction"], values["target"])
 
@@ -96,6 +96,6 @@ class Columns(Pattern):
         return Frame(shape, roles, tuple(slots.values()), KEPT * (mode == "raw_values"), mode)
 
     def compute(self, space: Space, values: Values) -> Value:
-        values, weight = self.entries(space, values)
+        values, _, weight = self.entries(space, values)
         data = [values[name] for name in DATA if name in values]
         return self.formula(space, Weighted(space, weight), *data, **self.own(values))

@@ -11,9 +11,8 @@ import numpy as np
 from numba.extending import intrinsic
 
 from xploss._compiler import cache as sources
-from xploss._compiler import elementary, graph
+from xploss._compiler import graph
 from xploss._core.types import Array
-from xploss._kernels import kernel as description
 from xploss._kernels.cpu import pool
 from xploss._kernels.cpu.loops import Loops, geometry
 from xploss._kernels.cpu.vectors import LANES
@@ -57,8 +56,8 @@ def tile(nest: Nest) -> Tiling:
 @cache
 def _generator() -> str:
     """A digest of the code that turns a kernel's description into machine code."""
-    shared = [Path(str(module.__file__)) for module in (elementary, graph, description)]
-    contents = sorted(file.read_bytes() for file in [*Path(__file__).parent.glob("*.py"), *shared])
+    files = [*Path(graph.__file__).parent.glob("*.py"), *Path(__file__).parents[1].rglob("*.py")]
+    contents = sorted(file.read_bytes() for file in files)
     return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
 
 

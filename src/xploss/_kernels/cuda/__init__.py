@@ -50,13 +50,12 @@ def tile(nest: Nest) -> Tiling:
 
     blocks = ceil_div(lane.size, rows)
     tiles = blocks * nest.outer_size
-    groups = ceil_div(tiles, ceil_div(tiles, _PROGRAMS * 8))
     steps = ceil_div(inner.size, columns)
-    splits = 1 if nest.whole_rows else min(steps, ceil_div(_PROGRAMS, groups))
+    splits = 1 if nest.whole_rows else min(steps, ceil_div(_PROGRAMS, tiles))
     chunk = ceil_div(steps, splits) * columns
     warps = 16 if rows * columns > _BLOCK else 8
     block = Block(rows, columns, warps, resident)
-    return Tiling(rows, blocks, tiles, groups, chunk, ceil_div(inner.size, chunk), block)
+    return Tiling(rows, blocks, tiles, tiles, chunk, ceil_div(inner.size, chunk), block)
 
 
 @cache
@@ -72,6 +71,7 @@ def launcher(
     reals = [kind == "real" for kind in kernel.numbers]
     # Triton would round a Python float to float32, so a float64 travels as its bits.
     encode = float if kernel.dtype == "float32" else _bits
+    options = {"num_warps": block.warps, "enable_fp_fusion": True}
     # Triton's dispatcher costs more than a small kernel. All that it looks at is fixed here,
     # except for the alignment of the arrays.
     compiled: dict[tuple[bool, ...], Any] = {}
@@ -82,7 +82,7 @@ def launcher(
         with torch.cuda.device(arrays[0].get_device()):
             if alignment in compiled:
                 compiled[alignment](*arrays, *encoded, *table)
-            elif binary := jitted[grid](*arrays, *encoded, *table, num_warps=block.warps):
+            elif binary := jitted[grid](*arrays, *encoded, *table, **options):
                 compiled[alignment] = binary[grid]
 
     return launch

@@ -31,12 +31,13 @@ _SPELLING = {
     "abs": "tl.abs({})",
     "exp": "tl.exp({})",
     "sqrt": "tl.sqrt({})",
+    "rsqrt": "tl.rsqrt({})",
     "fma": "tl.fma({}, {}, {})",
     "cast": "{}.to({type})",
     "reinterpret": "{}.to({type}, bitcast=True)",
 }
 _IDENTITY = {"sum": "0.0", "max": 'float("-inf")'}
-_COMBINE = {"sum": "{0} + {1}", "max": "tl.where({1} > {0}, {1}, {0})"}
+_COMBINE = {"sum": "{0} + {1}", "max": "tl.maximum({0}, {1})"}
 
 Memo = dict[Node, str]
 
@@ -73,7 +74,7 @@ def geometry(kernel: Kernel, nest: Nest, tiling: Tiling, splits: Sequence[int]) 
     """The arguments that follow a kernel's arrays and numbers."""
     strides = {"inner": nest.inner.strides, "lane": nest.lane.strides, "split": splits}
     strides |= {str(i): dim.strides for i, dim in enumerate(nest.outer)}
-    table = [nest.inner.size, nest.lane.size, tiling.blocks, tiling.tiles]
+    table = [nest.inner.size, nest.lane.size, tiling.blocks]
     table += [tiling.chunk // Block._make(tiling.variant).columns]
     table += [dim.size for dim in nest.outer]
     return table + [strides[dim][port] for port, dim in _strides(kernel)]
@@ -109,8 +110,7 @@ class Source:
     def text(self) -> str:
         kernel = self.kernel
         narrow = all(port.dtype.endswith("float16") for port in kernel.ports if port.wide)
-        # The hardware's exp loses up to 5 bits of a float32, which 16-bit data never had.
-        passes, results = kernel.lowered(keep=["exp"] if narrow and "32" in self.real else [])
+        passes, results = kernel.lowered(rough=narrow and kernel.dtype == "float32")
 
         # Triton compiles again for integers that are 1 or multiples of 16. That pays only for
         # strides and for a row's length, so sizes that follow the batch are exempt.
@@ -119,7 +119,7 @@ class Source:
             f"{name}: {'tl.float32' if kind == 'real' and '32' in self.real else 'tl.int64'}"
             for name, kind in zip(free, kernel.numbers, strict=True)
         ]
-        sizes = ["height", "blocks", "tiles", "steps"]
+        sizes = ["height", "blocks", "steps"]
         sizes += [f"size{dim}" for dim in range(kernel.outer_rank)]
         free += sizes + ["width"] * all(port.lane == 0 for port in kernel.ports)
         free += [f"s{port}_split" for port, dim in _strides(kernel) if dim == "split"]
@@ -143,58 +143,59 @@ class Source:
         self._line(f"length = tl.minimum(width - first, steps.to(tl.int64) * {block.columns})")
         self._line(f"whole = length // {block.columns}")
         self._line(f"columns = tl.arange(0, {block.columns})[None, :]")
-        totals = {port: op for port, _ in results if (op := ports[port].total)}
-        for port, op in totals.items():
-            self._line(f"total{port} = tl.full([{block.rows}, 1], {_IDENTITY[op]}, {self.real})")
-
-        with self._under("for tile in range(tl.program_id(0), tiles, tl.num_programs(0)):"):
-            self._locate()
-            memo: Memo = {}
-            for one in passes:
-                self._per_row(one.needs, memo)
-                self._pass(one, memo)
-            self._per_row([node for _, node in results], memo)
-            for port, node in results:
-                if port in totals:
-                    self._accumulate(totals[port], f"total{port}", memo[node], self.live)
-                else:
-                    self._line(f"tl.store(r{port}, {memo[node]}, {self.live})")
-        for port, op in totals.items():
-            part = "split * tl.num_programs(0) + tl.program_id(0)"
-            self._line(f"tl.store(p{port} + {part}, tl.{op}(total{port}))")
+        self._locate()
+        memo: Memo = {}
+        for one in passes:
+            self._per_row(one.needs, memo)
+            self._pass(one, memo)
+        self._per_row([node for _, node in results], memo)
+        for port, node in results:
+            if op := ports[port].total:
+                total = self._let(f"tl.where(live, {memo[node]}, {_IDENTITY[op]})")
+                part = "split * tl.num_programs(0) + tl.program_id(0)"
+                self._line(f"tl.store(p{port} + {part}, tl.{op}({total}))")
+            else:
+                self._line(f"tl.store({self._pointer(port)}, {memo[node]}, {self.live})")
 
     def _locate(self) -> None:
-        """Point `r<port>` at the start of each row in the tile."""
+        """Move each port's pointer to the tile's first row."""
         kernel, rows = self.kernel, self.block.rows
-        self._line("at = tl.cast(tile, tl.int64)")
+        self._line("tile = tl.program_id(0).to(tl.int64)")
         if kernel.outer_rank:
-            self._line("rest = at // blocks")
-            self._line("at = at % blocks")
+            self._line("rest = tile // blocks")
+            self._line("tile = tile % blocks")
         for dim in reversed(range(kernel.outer_rank)):
             self._line(f"index{dim} = rest % size{dim}")
             self._line(f"rest = rest // size{dim}")
-        self._line(f"rows = at * {rows} + tl.arange(0, {rows})[:, None]")
-        self._line("live = rows < height")
+        self._line(f"rows = tl.arange(0, {rows})[:, None]")
+        self._line(f"live = tile * {rows} + rows < height")
         for index, port in enumerate(kernel.ports):
             if port.total is None:
-                terms = [f"rows * {self._stride(index, 'lane')}"]
+                terms = [f"tile * {rows} * {self._stride(index, 'lane')}"]
                 terms += [f"index{dim} * s{index}_{dim}" for dim in range(kernel.outer_rank)]
                 if (index, "split") in _strides(kernel):
                     terms.append(f"split * s{index}_split")
-                self._line(f"r{index} = p{index} + ({' + '.join(terms)})")
+                self._line(f"p{index} += {' + '.join(terms)}")
 
     def _stride(self, port: int, dim: str) -> str:
         known = getattr(self.kernel.ports[port], dim)
         return f"s{port}_{dim}" if known == STRIDED else str(known)
 
-    def _pointer(self, port: int, place: _Place) -> str:
-        stride = self._stride(port, "inner")
-        if stride == "1":
-            return f"r{port} + {place.start} + {place.columns}"
-        return f"r{port} + ({place.start} + {place.columns}.to(tl.int64)) * {stride}"
+    def _pointer(self, port: int, place: _Place | None = None) -> str:
+        """A scalar pointer plus offsets, which costs far fewer registers than a tile of them."""
+
+        def scaled(index: str, dim: str) -> str:
+            stride = self._stride(port, dim)
+            return f"{index}{'.to(tl.int64)' * (not stride.isdigit())} * {stride}"
+
+        rows = scaled("rows", "lane") if self.block.rows > 1 else "rows"
+        if place is None:
+            return f"p{port} + {rows}"
+        start = f"{place.start} * {self._stride(port, 'inner')}"
+        return f"p{port} + {start} + ({rows} + {scaled(place.columns, 'inner')})"
 
     def _accumulate(self, op: str, name: str, x: str, mask: str | None) -> None:
-        if mask not in (None, "None"):
+        if mask is not None:
             x = self._let(f"tl.where({mask}, {x}, {_IDENTITY[op]})")
         self._line(f"{name} = {_COMBINE[op].format(name, x)}")
 
@@ -216,7 +217,7 @@ class Source:
             loaded = f"tl.load({self._pointer(node.detail, place)}, {place.mask})"
         else:
             # Lanes past the last row read 0, which keeps what is computed from labels in range.
-            loaded = f"tl.load(r{node.detail}{', live, 0' * (self.live == 'live')})"
+            loaded = f"tl.load({self._pointer(node.detail)}{', live, 0' * (self.live == 'live')})"
         return f"{loaded} != 0" if node.kind == "flag" else f"{loaded}.to({own})"
 
     def _evaluate(self, roots: list[Node], memo: Memo, place: _Place) -> Memo:
@@ -248,7 +249,9 @@ class Source:
 
     def _ragged(self, start: str) -> _Place:
         """A block that may reach past the end of the row."""
-        inside = self._let(f"{start} + columns < width")
+        inside = self._let(
+            f"columns < tl.minimum(width - {start}, {self.block.columns}).to(tl.int32)"
+        )
         mask = inside if self.live == "None" else self._let(f"live & {inside}")
         return _Place(start, "columns", mask, inside)
 
