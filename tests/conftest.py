@@ -38,11 +38,13 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 def pytest_addoption(parser):
     parser.addoption("--suite", choices=list(SUITES), help="run the tests of one suite")
     parser.addoption("--seed", type=int, default=0, help="draw other cases for tests/accuracy")
+    parser.addoption("--exhaustive", action="store_true", help="also run the tests marked so")
 
 
 def pytest_configure(config):
     for suite in SUITES:
         config.addinivalue_line("markers", f"{suite}: belongs to the {suite} suite")
+    config.addinivalue_line("markers", "exhaustive: costs much and adds little, so is opt-in")
     suite = config.getoption("suite")
     if suite and lacking(suite):
         raise pytest.UsageError(f"the {suite} suite needs {lacking(suite)}")
@@ -68,12 +70,13 @@ def suite_of(item):
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(config, items):
-    chosen = config.getoption("suite")
+    chosen, exhaustive = config.getoption("suite"), config.getoption("exhaustive")
     kept, dropped = [], []
     for item in items:
         suite = suite_of(item)
         item.add_marker(suite)
-        (kept if chosen in (None, suite) else dropped).append(item)
+        affordable = exhaustive or not item.get_closest_marker("exhaustive")
+        (kept if chosen in (None, suite) and affordable else dropped).append(item)
         if chosen is None and lacking(suite):
             item.add_marker(pytest.mark.skip(reason=f"needs {lacking(suite)}"))
     config.hook.pytest_deselected(items=dropped)

@@ -1,6 +1,7 @@
 """Values and derivatives over each dtype's whole range, against mpmath.
 
-``pytest tests/accuracy --seed 3`` draws other cases.
+``pytest tests/accuracy --seed 3`` draws other cases, and ``--exhaustive`` adds eager JAX in the
+dtypes other than float32.
 """
 
 import numpy as np
@@ -9,9 +10,23 @@ import pytest
 import xploss
 from tests.accuracy import elements, rows, wholes
 from tests.accuracy.referee import FLOATS, complaints, passes, point
-from tests.support.backends import JAX_EAGER, MAIN, on
+from tests.support.backends import JAX_EAGER, MAIN
 
-everywhere = on(*MAIN, JAX_EAGER)
+
+def everywhere(*dtypes):
+    """Runs a test with each `backend` and `dtype`."""
+
+    def marks(backend, dtype):
+        yield getattr(pytest.mark, backend.suite)
+        if backend is JAX_EAGER and dtype != "float32":
+            yield pytest.mark.exhaustive  # the same formula as under jit, in many more programs
+
+    pairs = [
+        pytest.param(backend, dtype, id=f"{dtype}-{backend.name}", marks=[*marks(backend, dtype)])
+        for dtype in dtypes
+        for backend in (*MAIN, JAX_EAGER)
+    ]
+    return pytest.mark.parametrize(("backend", "dtype"), pairs)
 
 
 @pytest.fixture
@@ -32,22 +47,19 @@ def assert_accurate(backend, name, batches, **keywords):
     assert not found, "\n".join(found)
 
 
-@everywhere
-@pytest.mark.parametrize("dtype", FLOATS)
+@everywhere(*FLOATS)
 @pytest.mark.parametrize("name", elements.LOSSES)
 def test_an_element_wise_loss_is_accurate_to_its_second_derivative(backend, name, dtype, seed):
     assert_accurate(backend, name, elements.batches(name, dtype, seed), reduction="none")
 
 
-@everywhere
-@pytest.mark.parametrize("dtype", FLOATS)
+@everywhere(*FLOATS)
 @pytest.mark.parametrize("name", rows.LOSSES)
 def test_a_softmax_loss_and_its_gradient_are_accurate(backend, name, dtype, seed):
     assert_accurate(backend, name, rows.batches(name, dtype, seed), reduction="none")
 
 
-@everywhere
-@pytest.mark.parametrize("dtype", [*FLOATS, "uint8"])
+@everywhere(*FLOATS, "uint8")
 @pytest.mark.parametrize("name", wholes.SCORES)
 def test_a_score_of_a_whole_array_and_its_gradient_are_accurate(backend, name, dtype, seed):
     assert_accurate(backend, name, wholes.batches(name, dtype, seed))

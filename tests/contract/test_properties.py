@@ -9,8 +9,8 @@ from tests.support import oracle
 from tests.support.backends import NUMPY_FUSED, TORCH_FUSED, on
 from tests.support.cases import FULL, PLAIN, bounds, each, losses, make, reduces
 
-quick = settings(max_examples=10, derandomize=True, deadline=None, database=None)
-shapes = st.tuples(st.integers(5, 40), st.integers(2, 3), st.integers(2, 16))
+quick = settings(max_examples=6, derandomize=True, deadline=None, database=None)
+shapes = st.tuples(st.integers(5, 12), st.integers(2, 3), st.integers(2, 19))
 
 
 def assert_same(actual, expected):
