@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from tests.support import oracle
-from tests.support.backends import CUDA_FUSED, NUMPY_FUSED, TORCH_FUSED, on
+from tests.support.backends import CUDA_FUSED, NUMPY_FUSED, NUMPY_PORTABLE, TORCH_FUSED, on
 from tests.support.cases import PLAIN, each, leaders, make
 from tests.support.process import run_python
 
@@ -26,12 +26,14 @@ def numpy_bits():
     return [bits(NUMPY_FUSED, large(case)) for case in PLAIN]
 
 
-@on(NUMPY_FUSED, TORCH_FUSED, CUDA_FUSED)
+@on(NUMPY_PORTABLE, NUMPY_FUSED, TORCH_FUSED, CUDA_FUSED)
 @each(leaders(PLAIN))
-def test_work_that_is_shared_out_adds_up(backend, case):
+def test_long_sums_lose_no_accuracy(backend, case):
     case = large(case)
+    # With the samples contiguous, NumPy adds them pairwise.
+    expected = oracle.value_and_grad(case.changed(np.asfortranarray))
 
-    oracle.assert_all_close(case.on(backend.value_and_grad), oracle.value_and_grad(case))
+    oracle.assert_all_close(case.on(backend.value_and_grad), expected)
 
 
 def test_numpy_gives_the_same_bits_on_any_number_of_threads():

@@ -135,11 +135,22 @@ def test_categorical_cross_entropy_neither_clips_nor_normalises(backend):
 
 def test_cosine_distance_ignores_length_and_is_one_for_a_zero_vector(backend):
     rows = [
-        ([1e200, 0], [1e-200, 0], 0, [0, 0]),
+        ([2.0**600, 0], [2.0**-600, 0], 0, [0, 0]),
         ([2, 0], [0, 5], 1, [0, -0.5]),
-        ([-1, 0], [3, 0], 2, [0, 0]),
+        ([-1, 0], [4, 0], 2, [0, 0]),
         ([0, 0], [3, 4], 1, [0, 0]),
         ([3, 4], [0, 0], 1, [0, 0]),
     ]
 
     check(backend, xploss.cosine_distance, rows)
+
+
+def test_rounding_does_not_take_cosine_distance_out_of_its_range(backend):
+    vectors = np.random.default_rng(0).normal(size=(200, 3))
+    parallel = vectors * np.linspace(-3, 3, 200)[:, None]
+
+    value, _ = backend.derivatives(
+        xploss.cosine_distance, vectors, 1, target=parallel, reduction="none"
+    )
+
+    assert (value.min(), value.max()) == (0, 2)
