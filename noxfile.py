@@ -20,7 +20,8 @@ def requirements(*groups):
 
 
 def install(session, *groups, project="."):
-    # Most of the frameworks' modules are never imported, so compiling them is wasted time.
+    # Most of the frameworks' modules are never imported, so compile each on first use, and keep it.
+    session.env["PYTHONDONTWRITEBYTECODE"] = ""
     session.install("--no-compile", "--editable", project, *requirements(*groups))
 
 
