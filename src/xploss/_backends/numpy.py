@@ -38,8 +38,12 @@ class NumPy(Backend):
         return True
 
     def sum(self, x: Array, axes: tuple[int, ...], keepdims: bool = False) -> Array:
-        # NumPy adds pairwise only along contiguous memory. Elsewhere float32 sums drift.
-        return x.sum(axes, np.float64, keepdims=keepdims).astype(x.dtype)
+        # NumPy adds pairwise only along contiguous memory. Elsewhere long sums drift.
+        if x.dtype != np.float64:
+            return x.sum(axes, np.float64, keepdims=keepdims).astype(x.dtype)
+        order = [axis for axis in range(x.ndim) if axis not in axes] + list(axes)
+        x = np.ascontiguousarray(x.transpose(order)).transpose(np.argsort(order))
+        return x.sum(axes, keepdims=keepdims)
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
         call, operands = prepare(self, definition, arguments)
