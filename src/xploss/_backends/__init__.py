@@ -1,6 +1,5 @@
 """Finds the backend of a call. A framework's backend loads when its arrays first arrive."""
 
-import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,12 +16,11 @@ _NEUTRAL = (np.ndarray, np.generic, float, int, str, list, tuple, type(None))
 
 def find(values: Iterable[Any]) -> Backend:
     """The backend of the first array that is not NumPy's, or else NumPy."""
-    torch = sys.modules.get("torch")
     for value in values:
-        if torch is not None and isinstance(value, torch.Tensor):
-            import xploss._backends.torch as loaded
+        if hasattr(value, "__torch_function__"):
+            from xploss._backends.torch import TORCH
 
-            return loaded.TORCH
+            return TORCH
         if isinstance(value, _NEUTRAL):
             continue
         if is_jax_array(value):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from xploss._core.call import Frame
+from xploss._core.call import BATCH, KEPT, Frame
 from xploss._core.maths import clip
 from xploss._core.types import Array, Value
 
@@ -72,6 +72,8 @@ class ArrayAxes:
 
     @property
     def shrink(self) -> Array:
+        if not isinstance(self.frame.measure("size", self.role), int):  # a compiler's symbol
+            return 0.5 / self.xp.binade(self.size)
         return self.xp.number(self.frame.measure("shrink", self.role))
 
     def _spread(self, x: Array) -> Array:
@@ -86,7 +88,14 @@ class ArrayAxes:
 
     def sum(self, x: Array) -> Array:
         axes = self.frame.axes(self.role)
-        return self.xp.backend.sum(self._spread(x), axes, keepdims=True) if axes else x
+        if not axes:
+            return x
+        x = self._spread(x)
+        # A total is 0-d from the start. Made so by a view, it would cost torch.compile time.
+        others = [n for axis, n in enumerate(x.shape) if axis not in axes]
+        if self.role == BATCH and KEPT not in self.frame.roles and all(n == 1 for n in others):
+            return self.xp.backend.sum(x, tuple(range(x.ndim)))
+        return self.xp.backend.sum(x, axes, keepdims=True)
 
     def max(self, x: Array) -> Array:
         x, axes = self.xp.detach(x), self.frame.axes(self.role)
@@ -100,7 +109,7 @@ class ArrayAxes:
         return xp.base.reshape(positions, self.frame.aligned(self.role)) == label
 
     def pick(self, x: Array, label: Array) -> Array:
-        if not self.xp.backend.gathers():
+        if not self.xp.backend.gathers(x):
             return self.sum(self.xp.where(self.one_hot(label), x, 0.0))
         (axis,) = self.frame.axes(self.role)
         return self.xp.base.take_along_axis(self._spread(x), label, axis=axis)

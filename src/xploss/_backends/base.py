@@ -21,6 +21,8 @@ KERNEL_DTYPES = frozenset(
     + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 )
 
+Rule = Callable[[Call, Space, Values], Array]
+
 
 class Opaque:
     """Stands in for an array while xploss differentiates, and refuses any other use."""
@@ -115,7 +117,7 @@ class Backend:
     def power_of_two(self, exponent: Array) -> Array:
         return 2.0**exponent
 
-    def gathers(self) -> bool:
+    def gathers(self, x: Array) -> bool:
         """Whether to pick labels by indexing, rather than by comparing and summing."""
         return hasattr(self.xp, "take_along_axis")
 
@@ -177,10 +179,11 @@ class Backend:
             x = x + xp.zeros(frame.aligned(span), dtype=x.dtype, device=self.device(x))
         return xp.reshape(x, shape)
 
-    def formula(self, call: Call, operands: Values) -> Array:
-        """The definition itself, run on the arrays."""
+    def formula(self, call: Call, operands: Values, rule: Rule | None = None) -> Array:
+        """The definition itself run on the arrays, or else `rule`, which gives the same value."""
         with self.quiet():
-            result = call.definition.compute(*self._enter(call, operands, Wanted()))
+            space, values = self._enter(call, operands, Wanted())
+            result = rule(call, space, values) if rule else call.definition.compute(space, values)
             return self._leave(call, result, call.frame.result)
 
     def derived(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:

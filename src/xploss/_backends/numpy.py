@@ -63,7 +63,7 @@ class NumPy(Backend):
                 (x.dtype, x.shape, x.strides) if type(x) is np.ndarray else None
                 for x in operands.values()
             )
-            results = _plan(call, wanted, layouts).run(operands)
+            results = list(_plan(call, wanted, layouts).run(operands))
         return [x if x.ndim else x[()] for x in results]
 
 

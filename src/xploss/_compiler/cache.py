@@ -20,6 +20,13 @@ def _scratch() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="xploss-")
 
 
+@cache
+def digest(*folders: Path) -> str:
+    """Identifies the Python source under `folders`."""
+    contents = sorted(file.read_bytes() for folder in folders for file in folder.rglob("*.py"))
+    return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
+
+
 def _store(folder: Path, name: str, source: str) -> Path:
     """Write atomically. Always writes something, to prove that the compilers can too."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -34,10 +34,12 @@ def _flip(x: Node) -> Node:
 
 
 def _polynomial(x: Node, coefficients: list[float]) -> Node:
-    result = constant(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        result = _fma(result, x, coefficient)
-    return result
+    """Estrin's scheme, whose short chains of dependent steps keep a CPU's pipelines full."""
+    terms = [constant(coefficient) for coefficient in coefficients]
+    while len(terms) > 1:
+        pairs = [_fma(odd, x, even) for even, odd in zip(terms[::2], terms[1::2], strict=False)]
+        terms, x = pairs + terms[2 * len(pairs) :], x * x
+    return terms[0]
 
 
 class _Elementary:
@@ -56,7 +58,8 @@ class _Elementary:
         k = shifted - magic
         high, low = _LN2[self.dtype]
         r = _fma(k, -low, _fma(k, -high, x))
-        near = _polynomial(r, [1 / math.factorial(n) for n in range(_EXP_DEGREE[self.dtype] + 1)])
+        degrees = range(1, _EXP_DEGREE[self.dtype] + 1)
+        near = _fma(r, _polynomial(r, [1 / math.factorial(n) for n in degrees]), 1.0)
         field, vanishes = (
             apply("shift_left", _flip(shifted), self.mantissa),
             x < math.log(self.tiny),

@@ -1,6 +1,6 @@
 """Evaluates a graph on arrays, which gives derivatives to libraries that have no autodiff."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from xploss._compiler.graph import ARITHMETIC, PREDICATES, REDUCTIONS, Node, ordered
@@ -10,7 +10,10 @@ from xploss._core.types import Array
 _OPERATORS = ARITHMETIC | PREDICATES
 
 
-def interpret(roots: Sequence[Node], space: Space, values: Values) -> list[Array]:
+def interpret(
+    roots: Sequence[Node], space: Space, values: Values, known: Mapping[Node, Array] = {}
+) -> list[Array]:
+    """The arrays of `roots`. Those of the nodes in `known` are taken as given."""
     roles = {KEPT: space.kept, BATCH: space.batch, ROW: space.row}
 
     def evaluate(node: Node, args: list[Any]) -> Any:
@@ -30,10 +33,10 @@ def interpret(roots: Sequence[Node], space: Space, values: Values) -> list[Array
             return _OPERATORS[node.op](*args)
         return getattr(space.row if node.op in ("pick", "one_hot") else space.xp, node.op)(*args)
 
-    nodes = ordered(roots)
+    nodes = [node for node in ordered(roots, known.__contains__) if node not in known]
     last_reader = {arg: node for node in nodes for arg in node.args}
     needed = set(roots)
-    results: dict[Node, Array] = {}
+    results = dict(known)
     for node in nodes:
         results[node] = evaluate(node, [results[arg] for arg in node.args])
         for arg in set(node.args) - needed:

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from xploss._compiler.derive import diagonal, gradient
 from xploss._compiler.graph import Node, apply, constant, is_infinite, source, where
+from xploss._compiler.simplify import simplify
 from xploss._core.call import BATCH, KEPT, ROW, Call, Definition, Slot, Space, Wanted
 
 
@@ -61,6 +62,11 @@ class Output(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Recording:
     outputs: tuple[Output, ...]
+
+    @cached_property
+    def simplified(self) -> list[Node]:
+        """The outputs' nodes, faster to evaluate but no longer fit to differentiate."""
+        return simplify([output.node for output in self.outputs])
 
 
 def record(call: Call, wanted: Wanted) -> Recording:

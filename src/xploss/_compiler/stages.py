@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from xploss._compiler.graph import Node, ordered, reduces_batch, rewrite, source
 from xploss._compiler.record import Recording
-from xploss._compiler.simplify import simplify
 
 
 class Sink(NamedTuple):
@@ -44,7 +43,7 @@ class Stage:
 @cache
 def stages(recording: Recording) -> tuple[Stage, ...]:
     outputs = recording.outputs
-    roots = simplify([output.node for output in outputs])
+    roots = recording.simplified
     ready: dict[int, int] = {}
     cuts: dict[Node, Node] = {}
     groups: dict[tuple[int, int], dict[int, list[Sink]]] = {}

@@ -112,6 +112,8 @@ class Definition(Protocol):
     """A loss or score, as the backends see it."""
 
     name: str
+    registered: bool
+    """Whether the registry finds it by its name."""
     keywords: Mapping[str, Any]
     domains: Mapping[str, Domain]
 

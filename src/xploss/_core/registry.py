@@ -34,6 +34,7 @@ def register(
         ]
         function.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
         REGISTRY[definition.name] = Entry(function, definition, ({}, *examples))
+        definition.registered = True
         return function
 
     return decorate

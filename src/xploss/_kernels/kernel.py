@@ -105,7 +105,7 @@ def kernel(
     return Kernel(dtype, ports, tuple(kind for _, kind in numbers), results, outer_rank, guard)
 
 
-Launch = Callable[[list[Array], list[float]], None]
+Launch = Callable[[Sequence[Array], Sequence[float]], None]
 
 
 class Memory(Protocol):

@@ -1,7 +1,8 @@
 """A call's launches, worked out once for its shapes and strides."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from xploss._compiler.record import record
@@ -20,10 +21,24 @@ class View(NamedTuple):
     strides: Shape
 
 
+Getter = Callable[[dict[Any, Any]], Sequence[Any]]
+
+
+def getter(keys: Iterable[Any]) -> Getter:
+    """Looks all of `keys` up at once. On small arrays, a comprehension would cost a tenth."""
+    match tuple(keys):
+        case ():
+            return lambda _: ()
+        case (key,):
+            return lambda held: (held[key],)
+        case several:
+            return itemgetter(*several)
+
+
 class _Step(NamedTuple):
     launch: Launch
-    arrays: list[Any]
-    numbers: list[Any]
+    arrays: Getter
+    numbers: Getter
     allocators: list[tuple[int, Callable[[], Array]]]
     unfinished: list[tuple[int, str]]
     """Results that come back in partial sums or maxima."""
@@ -57,9 +72,9 @@ class Plan:
         self._order = layout.memory_order(self._arrays[frame.slots[0].name][2], frame.shape)
         self._sizes: dict[Any, Any] = {}
         self._steps = [self._step(stage) for stage in stages(recording)]
-        self._results = range(len(recording.outputs))
+        self._results = getter(range(len(recording.outputs)))
 
-    def run(self, operands: Values, into: list[Array] | None = None) -> list[Array]:
+    def run(self, operands: Values, into: Sequence[Array] | None = None) -> Sequence[Array]:
         """The outputs. `into` offers arrays for them, from an earlier run of equal layout."""
         held: dict[Any, Any] = {**self._sizes, **operands}
         if into:
@@ -68,10 +83,10 @@ class Plan:
             for key, allocate in allocators:
                 if key not in held:
                     held[key] = allocate()
-            launch([held[key] for key in arrays], [held[key] for key in numbers])
+            launch(arrays(held), numbers(held))
             for key, op in unfinished:
                 held[key] = self._memory.combine(op, held[key])
-        return [held[key] for key in self._results]
+        return self._results(held)
 
     def _declare(self, stage: Stage) -> list[tuple[Shape, Shape]]:
         """Lay the stage's results out, and return their own shapes and strides."""
@@ -137,7 +152,9 @@ class Plan:
         guard = arrays.index("upstream") if self._guarded else None
         code = kernel(stage, self._call.dtype, ports, places, len(nest.outer), guard)
         launch = self._device.launcher(code, nest, tiling, splits, self._memory)
-        return _Step(launch, arrays, [names[i] for i in numbers], allocators, unfinished)
+        return _Step(
+            launch, getter(arrays), getter(names[i] for i in numbers), allocators, unfinished
+        )
 
 
 def _with_partials(nest: layout.Nest, port: int, size: int) -> tuple[layout.Nest, int]:

@@ -29,6 +29,7 @@ class Pattern:
         The valid range of each argument that has one.
     """
 
+    registered = False
     shared: ClassVar[Mapping[str, Any]] = {"weight": None, "mask": None}
     shared_domains: ClassVar[Mapping[str, Domain]] = {}
     implied: ClassVar[dict[str, Any]] = {}

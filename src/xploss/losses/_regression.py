@@ -122,12 +122,12 @@ def huber(
 
 def _log_cosh(xp: Namespace, prediction: Value, target: Value) -> Value:
     error = prediction - target
-    size = xp.abs(error)
+    size = xp.where(error > 0, error, -error)
     near = size < 0.5
-    # Near 0 the far form cancels, so take cosh - 1 from its series, exact to float64 there.
+    # Near 0 the far form cancels, so take cosh - 1 from its series.
     small = xp.where(near, error, 0.0)
     square, series = small * small, 0.0
-    for power in range(14, 0, -2):
+    for power in range(8 if xp.largest < 1e39 else 14, 0, -2):
         series = (series + 1 / math.factorial(power)) * square
     inner = xp.log1p(xp.where(near, series, xp.exp(-2.0 * size)))
     return inner + xp.where(near, 0.0, size - math.log(2))

@@ -11,6 +11,7 @@ from torch.compiler import is_compiling
 from xploss._backends.base import KERNEL_DTYPES, Backend, Pair
 from xploss._backends.prepare import prepare
 from xploss._backends.torch import gate, memory
+from xploss._backends.torch.compiled import emit
 from xploss._backends.torch.fused import Runner, differentiated
 from xploss._core.call import SETTINGS, Call, Definition, Values, Wanted
 from xploss._core.engine import STATE, note
@@ -62,7 +63,7 @@ class Torch(Backend):
     def power_of_two(self, exponent: Array) -> Array:
         return torch.exp2(exponent)
 
-    def gathers(self) -> bool:
+    def gathers(self, x: Array) -> bool:
         return not is_compiling()  # a comparison fuses, and a scatter does not
 
     def quiet(self) -> AbstractContextManager[Any]:
@@ -96,7 +97,8 @@ class Torch(Backend):
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
         if is_compiling():
-            return self.formula(*prepare(self, definition, arguments))
+            result = emit(definition, arguments)
+            return self.formula(*prepare(self, definition, arguments)) if result is None else result
         key = None if gate.transformation() else _signature(definition, arguments)
         runner = _RUNNERS.get(key)
         if runner is not None:
@@ -115,7 +117,7 @@ class Torch(Backend):
     def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
         if is_compiling() or not self._route(call, operands, ()):
             return self.derived(call, operands, wanted)
-        return memory.plan(call, wanted, operands).run(operands)
+        return list(memory.plan(call, wanted, operands).run(operands))
 
     def value_and_grad(self, function: Callable[[Array], Array], x: Array) -> Pair:
         if not self.owns(x) or not x.is_floating_point() or torch.is_inference_mode_enabled():

@@ -5,6 +5,7 @@ pass brings. So the forward kernel writes it, and backward hands it over.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from xploss._backends.prepare import check_number
 from xploss._backends.torch import gate, memory
 from xploss._core.call import Call, Values, Wanted
 from xploss._core.types import Array
-from xploss._kernels.plan import Plan
+from xploss._kernels.plan import Plan, getter
 
 _SMALL = 1 << 18
 """Elements below which multiplying a CUDA gradient costs less than a kernel that may skip it."""
@@ -31,18 +32,19 @@ class Runner:
         self.numbers = [slot.name for slot in frame.slots if slot.shape is None]
         self.bounded = [name for name in self.numbers if name in call.definition.domains]
         self.slopes = differentiated(operands)
+        self.get_tensors, self.get_numbers = getter(self.tensors), getter(self.numbers)
+        self.get_slopes = getter(self.slopes)
         self.on_cpu = memory.KERNELS[first.device.type][0] == "numba"
         self.is_scalar = not frame.extent(frame.result)
-        self.may_be_invalid = self.on_cpu and not call.definition.domains.keys().isdisjoint(
-            self.tensors
-        )
+        bounded_tensors = call.definition.domains.keys() & self.tensors
+        self.may_be_invalid = self.on_cpu and bool(bounded_tensors)
         # A 16-bit gradient must be rounded once, after the factor: it may be a loss scale.
         self.rescales = all(operands[name].dtype.itemsize > 2 for name in self.slopes) and (
             self.on_cpu or first.numel() < _SMALL
         )
         self._plans: list[Plan | None] = [None, None]
 
-    def forward(self, operands: Values, with_slopes: bool) -> list[Array]:
+    def forward(self, operands: Values, with_slopes: bool) -> Sequence[Array]:
         plan = self._plans[with_slopes]
         if plan is None:
             wanted = Wanted(slopes=self.slopes if with_slopes else ())
@@ -60,7 +62,7 @@ class Runner:
             check_number(self.call.definition, name, operands[name])
         if not self.slopes:
             return self.forward(operands, False)[0]
-        return _apply((self, operands), *[operands[name] for name in self.slopes])
+        return _apply((self, operands), *self.get_slopes(operands))
 
 
 def differentiated(operands: Values) -> tuple[str, ...]:
@@ -76,8 +78,8 @@ class XplossKernel(torch.autograd.Function):  # type: ignore[misc]
         runner, operands = job
         # A gradient kept here would outlive a checkpoint, so leave it to backward under one.
         value, *slopes = runner.forward(operands, runner.is_scalar and not gate.saving_is_hooked())
-        ctx.save_for_backward(*[operands[name] for name in runner.tensors])
-        ctx.state = runner, [operands[name] for name in runner.numbers], slopes
+        ctx.save_for_backward(*runner.get_tensors(operands))
+        ctx.state = runner, runner.get_numbers(operands), slopes
         return value
 
     @staticmethod

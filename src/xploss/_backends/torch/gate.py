@@ -2,7 +2,7 @@
 
 import torch
 from torch.autograd import forward_ad
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_exporting
 
 PLAIN = (torch.Tensor, torch.nn.Parameter)
 
@@ -22,7 +22,14 @@ try:
 except ImportError:
     SUPPORTED = False
 
-__all__ = ["PLAIN", "SUPPORTED", "is_batched", "saving_is_hooked", "transformation"]
+__all__ = [
+    "PLAIN",
+    "SUPPORTED",
+    "compiles_plainly",
+    "is_batched",
+    "saving_is_hooked",
+    "transformation",
+]
 
 
 def transformation() -> str:
@@ -45,6 +52,11 @@ def transformation() -> str:
     if _in_function_mode() and any(type(mode) is not DeviceContext for mode in _function_modes()):
         return "a torch function mode is active"
     return ""
+
+
+def compiles_plainly() -> bool:
+    """Under ``torch.compile``: whether a custom operator would be differentiated rightly."""
+    return SUPPORTED and not (is_exporting() or _in_functorch() or forward_ad._current_level >= 0)
 
 
 def saving_is_hooked() -> bool:

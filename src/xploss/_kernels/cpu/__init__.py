@@ -1,6 +1,5 @@
 """Kernels for the CPU, which numba compiles, caches on disk and calls without the GIL."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -54,21 +53,13 @@ def tile(nest: Nest) -> Tiling:
 
 
 @cache
-def _generator() -> str:
-    """A digest of the code that turns a kernel's description into machine code."""
-    files = [*Path(graph.__file__).parent.glob("*.py"), *Path(__file__).parents[1].rglob("*.py")]
-    contents = sorted(file.read_bytes() for file in files)
-    return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
-
-
-@cache
 def _compiled(kernel: Kernel, along: bool) -> tuple[Callable[..., None], int]:
     """The kernel's entry point, and a rough cost for each element."""
     types = [numba.int64] * len(kernel.ports)
     types += [numba.float64 if kind == "real" else numba.int64 for kind in kernel.numbers]
     module: Any = sources.module(
         _SOURCE.format(
-            generator=_generator(),
+            generator=sources.digest(Path(graph.__file__).parent, Path(__file__).parents[1]),
             direction="along" if along else "across",
             description=kernel.describe(),
             arguments=", ".join(f"a{i}" for i in range(len(types))),
@@ -100,10 +91,10 @@ def launcher(
     table = np.array(geometry(nest, tiling, splits), np.int64)
     pointer, parts, address = table.ctypes.data, tiling.parts, memory.address
 
-    def serial(arrays: list[Array], numbers: list[float], _: Array = table) -> None:
+    def serial(arrays: Sequence[Array], numbers: Sequence[float], _: Array = table) -> None:
         entry(pointer, 0, parts, *map(address, arrays), *numbers)
 
-    def threaded(arrays: list[Array], numbers: list[float], _: Array = table) -> None:
+    def threaded(arrays: Sequence[Array], numbers: Sequence[float], _: Array = table) -> None:
         arguments = [*map(address, arrays), *numbers]
         threads = min(memory.threads(), parts, 2 * work // _WORTH_THREADS)
         pool.spread(lambda first, last: entry(pointer, first, last, *arguments), parts, threads)

@@ -16,6 +16,7 @@ from numba.core import cgutils
 
 from xploss._compiler.graph import Node, ordered
 from xploss._kernels.cpu import formats
+from xploss._kernels.cpu.stash import stash
 from xploss._kernels.cpu.vectors import (
     F64,
     I1,
@@ -102,6 +103,7 @@ class Loops:
     def emit(self) -> None:
         b, ports = self.b, self.kernel.ports
         passes, results = self.kernel.lowered()
+        self.stashed, self.final = stash(self.kernel, passes), passes[-1] if passes else None
         with self._range(self.first, self.last) as part:
             split, group = b.udiv(part, self.groups), b.urem(part, self.groups)
             self.length = self._min(self.chunk, b.sub(self.width, b.mul(split, self.chunk)))
@@ -215,6 +217,8 @@ class Loops:
         self, one: Pass, known: Memo, access: Access, columns: Any, slots: list[Any], mask: Any
     ) -> None:
         roots = [node.args[0] for node in one.reductions] + [node for _, node in one.stores]
+        if one is self.final:
+            known = known | {node: access(port) for node, port in self.stashed.items()}
         memo = self._per_element(roots, known, access, columns)
         for node, slot in zip(one.reductions, slots, strict=True):
             self._accumulate(node.op, slot, memo[node.args[0]], mask)

@@ -76,7 +76,7 @@ def launcher(
     # except for the alignment of the arrays.
     compiled: dict[tuple[bool, ...], Any] = {}
 
-    def launch(arrays: list[Array], numbers: list[float]) -> None:
+    def launch(arrays: Sequence[Array], numbers: Sequence[float]) -> None:
         encoded = [encode(x) if real else int(x) for x, real in zip(numbers, reals, strict=True)]
         alignment = tuple([memory.address(x) % 16 == 0 for x in arrays])
         with torch.cuda.device(arrays[0].get_device()):

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from xploss._backends.base import Backend, Pair
+from xploss._backends.jax import rule
 from xploss._backends.prepare import prepare
 from xploss._core.call import Call, Definition, Values, Wanted
 from xploss._core.engine import note
@@ -46,17 +47,19 @@ class Jax(Backend):
     def power_of_two(self, exponent: Array) -> Array:
         return jnp.ldexp(jnp.ones_like(exponent), exponent.astype(jnp.int32))
 
-    def gathers(self) -> bool:
-        return False  # a gather along a sharded axis is refused on explicit meshes
+    def gathers(self, x: Array) -> bool:
+        return bool(jax.typeof(x).sharding.mesh.empty)  # never along an axis that may be sharded
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
         call, operands = prepare(self, definition, arguments)
-        note(definition.name, "xla", "XLA fuses the formula, and JAX differentiates it")
-        return self.checked(call, operands, _compiled(call)(operands))
+        plain = bool(self.obstacle(call))
+        slope = "JAX's autodiff" if plain else "its recorded derivative"
+        note(definition.name, "xla", f"XLA fuses the formula and {slope}")
+        return self.checked(call, operands, _value(call, plain)(operands))
 
     def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
         note(call.definition.name, "xla", "XLA fuses the formula and its recorded derivative")
-        return list(_compiled(call, wanted)(operands))
+        return list(_outputs(call, wanted)(operands))
 
     def value_and_grad(self, function: Callable[[Array], Array], x: Array) -> Pair:
         x = jnp.asarray(x)
@@ -69,9 +72,14 @@ class Jax(Backend):
 JAX = Jax(jnp)
 
 
+# One XLA program for each call, so that eager calls are fused too.
+
+
 @lru_cache(maxsize=1024)
-def _compiled(call: Call, wanted: Wanted | None = None) -> Any:
-    """One XLA program per call, so that eager calls are fused too."""
-    if wanted is not None:
-        return jax.jit(partial(JAX.derived, call, wanted=wanted))
-    return jax.jit(partial(JAX.formula, call), inline=True)
+def _value(call: Call, plain: bool) -> Any:
+    return jax.jit(partial(JAX.formula, call, rule=None if plain else rule.compute), inline=True)
+
+
+@lru_cache(maxsize=1024)
+def _outputs(call: Call, wanted: Wanted) -> Any:
+    return jax.jit(partial(JAX.derived, call, wanted=wanted), inline=True)

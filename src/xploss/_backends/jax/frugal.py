@@ -1,0 +1,63 @@
+"""Evaluates a graph in the order that suits XLA's CPU backend.
+
+That backend writes out each array that is summed or shared, runs independent work side by
+side, and maps fresh pages for all of it on every call. For large inputs the page faults cost
+more than the arithmetic. So each sum here recomputes its terms and waits for the sum before,
+which lets them all borrow the gradient's buffer in turn.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+
+from xploss._compiler.graph import ARITHMETIC, REDUCTIONS, Node, ordered
+from xploss._compiler.interpret import interpret
+from xploss._core.call import Frame, Space, Values
+from xploss._core.types import Array
+
+_LARGE = 1 << 22
+
+
+def suits(frame: Frame) -> bool:
+    return jax.default_backend() == "cpu" and math.prod(frame.shape) >= _LARGE
+
+
+def evaluate(roots: list[Node], space: Space, values: Values) -> list[Array]:
+    everything = next(iter(space.slots.values())).span
+    nodes = ordered(roots)
+
+    def small(node: Node) -> bool:
+        return node.span != everything
+
+    def written(node: Node) -> bool:
+        """XLA sums plain arithmetic on the inputs as it goes, and writes anything else out."""
+        return any(
+            below.span != 0 if small(below) else below.op not in (*ARITHMETIC, "input")
+            for below in ordered([node], small)
+        )
+
+    terms = [node.args[0] for node in nodes if node.op in REDUCTIONS and not small(node.args[0])]
+    if [term.op for term in terms if written(term)] == ["exp"]:
+        return interpret(roots, space, values)  # the gradient can overwrite that one array
+
+    known: dict[Node, Array] = {}
+    never = jnp.asarray(False)
+    for node in filter(small, nodes):
+        own = known
+        if node.op in REDUCTIONS and not small(node.args[0]):
+            values = jax.lax.optimization_barrier(values)  # hides that the work was done before
+            (term,) = interpret([node.args[0]], space, values, known)
+            seal = node.op == "sum" and written(node.args[0])
+            own = known | {node.args[0]: _after(never, term) if seal else term}
+        (known[node],) = interpret([node], space, values, own)
+        if own is not known:
+            never = never | jnp.any(known[node] < -math.inf)
+    results = interpret(roots, space, jax.lax.optimization_barrier(values), known)
+    return [x if small(root) else _after(never, x) for root, x in zip(roots, results, strict=True)]
+
+
+def _after(never: Array, x: Array) -> Array:
+    """`x` as one fused loop, which starts once `never` is known."""
+    info = jnp.finfo(x.dtype)
+    return jax.lax.reduce_precision(jnp.where(never, 0.0, x), info.nexp, info.nmant)

@@ -1,0 +1,65 @@
+"""A derivative rule for JAX, from the recorded graph.
+
+Autodiff of a careful formula keeps many arrays of the input's size. The recorded gradient is
+one expression, which XLA fuses with the value.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+from jax.custom_derivatives import SymbolicZero
+
+from xploss._backends.jax import frugal
+from xploss._compiler.interpret import interpret
+from xploss._compiler.record import record
+from xploss._core.call import BATCH, KEPT, ROW, Call, Space, Values, Wanted
+from xploss._core.types import Array
+
+
+def _jvp(function: Callable[[Values], Any], values: Values, tangents: Values) -> Any:
+    """JAX's own derivative, by the operands that have a tangent."""
+    primals = {name: values[name] for name in tangents}
+    return jax.jvp(lambda moving: function(values | moving), (primals,), (tangents,))
+
+
+def _with_rule(function: Callable[[Values], Any], rule: Callable[[Values, Values], Any]) -> Any:
+    def on_nonzero(primals: tuple[Values], tangents: tuple[Values]) -> Any:
+        moving = {
+            name: tangent
+            for name, tangent in tangents[0].items()
+            if not isinstance(tangent, SymbolicZero) and tangent.dtype != jax.dtypes.float0
+        }
+        return rule(primals[0], moving)
+
+    wrapped = jax.custom_jvp(lambda values: function(values))
+    wrapped.defjvp(on_nonzero, symbolic_zeros=True)
+    return wrapped
+
+
+def compute(call: Call, space: Space, values: Values) -> Array:
+    """What ``call.definition.compute`` returns."""
+
+    def fast(wanted: Wanted, values: Values) -> list[Array]:
+        evaluate = frugal.evaluate if frugal.suits(call.frame) else interpret
+        return evaluate(record(call, wanted).simplified, space, values)
+
+    def careful(wanted: Wanted, values: Values) -> list[Array]:
+        return interpret([output.node for output in record(call, wanted).outputs], space, values)
+
+    def rule(values: Values, tangents: Values) -> tuple[Array, Array]:
+        if not tangents.keys() <= {"prediction", "target"}:
+            return _jvp(partial(call.definition.compute, space), values, tangents)  # type: ignore[no-any-return]
+        wanted = Wanted(slopes=tuple(tangents))
+        # Higher derivatives differentiate this rule, and need the graph with its guards.
+        outputs = _with_rule(partial(fast, wanted), partial(_jvp, partial(careful, wanted)))
+        value, *slopes = outputs(values)
+        # Each element feeds one entry of the result, so the sum's slope is that entry's too.
+        terms = [slope * tangent for slope, tangent in zip(slopes, tangents.values(), strict=True)]
+        total = sum(terms[1:], terms[0])
+        for role, axes in ((ROW, space.row), (BATCH, space.batch), (KEPT, space.kept)):
+            total = total if role & call.frame.result else axes.sum(total)
+        return value, total.reshape(value.shape)
+
+    return _with_rule(lambda values: fast(Wanted(), values)[0], rule)(values)
