@@ -60,21 +60,26 @@ class Kernel:
     def lowered(self, rough: bool = False) -> tuple[list[Pass], list[tuple[int, Node]]]:
         """The passes in order, then the results that have one value for each row."""
         results = expand(self.results, self.dtype, rough)
-        depth: dict[Node, int] = {}
-        passes: dict[int, Pass] = {}
-        for node in ordered(results):
-            depth[node] = max((depth[arg] for arg in node.args), default=0)
-            if node.op in REDUCTIONS:
-                passes.setdefault(depth[node], Pass([], [], [])).reductions.append(node)
-                depth[node] += 1
-        for port, node in enumerate(results):
-            if self.ports[port].wide:
-                passes.setdefault(depth[node], Pass([], [], [])).stores.append((port, node))
-        for reductions, stores, needs in passes.values():
-            roots = [node.args[0] for node in reductions] + [node for _, node in stores]
-            needs += [n for n in ordered(roots, per_row) if per_row(n) and n.op != "constant"]
         narrow = [(port, node) for port, node in enumerate(results) if not self.ports[port].wide]
-        return [passes[level] for level in sorted(passes)], narrow
+        return row_passes(results, [port.wide for port in self.ports]), narrow
+
+
+def row_passes(results: list[Node], wide: Sequence[bool]) -> list[Pass]:
+    """One loop for each depth of reduction. The results that are `wide` are stored in them."""
+    depth: dict[Node, int] = {}
+    passes: dict[int, Pass] = {}
+    for node in ordered(results):
+        depth[node] = max((depth[arg] for arg in node.args), default=0)
+        if node.op in REDUCTIONS:
+            passes.setdefault(depth[node], Pass([], [], [])).reductions.append(node)
+            depth[node] += 1
+    for port, node in enumerate(results):
+        if wide[port]:
+            passes.setdefault(depth[node], Pass([], [], [])).stores.append((port, node))
+    for reductions, stores, needs in passes.values():
+        roots = [node.args[0] for node in reductions] + [node for _, node in stores]
+        needs += [n for n in ordered(roots, per_row) if per_row(n) and n.op != "constant"]
+    return [passes[level] for level in sorted(passes)]
 
 
 def per_row(node: Node) -> bool:
