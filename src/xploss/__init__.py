@@ -26,6 +26,7 @@ from xploss.losses._counts import log_poisson, poisson
 from xploss.losses._multiclass import (
     categorical_cross_entropy,
     softmax_cross_entropy,
+    softmax_focal,
     softmax_kl_divergence,
 )
 from xploss.losses._regression import huber, log_cosh, mae, mse, msle
@@ -56,6 +57,7 @@ __all__ = [
     "sigmoid_cross_entropy",
     "sigmoid_focal",
     "softmax_cross_entropy",
+    "softmax_focal",
     "softmax_kl_divergence",
     "sse",
     "sst",

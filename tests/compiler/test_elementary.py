@@ -1,4 +1,4 @@
-"""The kernels' exp, log and log1p over their whole domain, against NumPy in higher precision."""
+"""The kernels' elementary functions over their whole domain, against NumPy in higher precision."""
 
 import numpy as np
 import pytest
@@ -13,6 +13,8 @@ def away(xp, x):
 
 FORMULAS = {
     "exp": lambda xp, x: xp.exp(x),
+    "expm1": lambda xp, x: xp.expm1(x),
+    "tanh": lambda xp, x: xp.tanh(x),
     "log": lambda xp, x: xp.log(x),
     "log1p": lambda xp, x: xp.log1p(x),
     "exp of what cannot be positive": lambda xp, x: xp.exp(away(xp, x)),

@@ -19,6 +19,12 @@ RULES = {
     "product": (lambda xp, x: x * x * x, 3 * X**2, 6 * X),
     "quotient": (lambda xp, x: (1.0 - x) / x, -1 / X**2, 2 / X**3),
     "exp": (lambda xp, x: xp.exp(-x), -np.exp(-X), np.exp(-X)),
+    "expm1": (lambda xp, x: xp.expm1(x), np.exp(X), np.exp(X)),
+    "tanh": (
+        lambda xp, x: xp.tanh(x / 4),
+        np.cosh(X / 4) ** -2 / 4,
+        -np.tanh(X / 4) / np.cosh(X / 4) ** 2 / 8,
+    ),
     "log": (lambda xp, x: xp.log(x), 1 / X, -1 / X**2),
     "log1p": (lambda xp, x: xp.log1p(x), 1 / (1 + X), -1 / (1 + X) ** 2),
     "sqrt": (lambda xp, x: xp.sqrt(x), 0.5 * X**-0.5, -0.25 * X**-1.5),

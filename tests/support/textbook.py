@@ -71,8 +71,15 @@ def _categorical_cross_entropy(x, y, epsilon=None, label_smoothing=0.0, class_we
     return _cross_entropy(shares, [_clip(p, epsilon) for p in x])
 
 
-def _softmax_cross_entropy(x, y, **options):
-    return _categorical_cross_entropy(softmax(x), y, **options)
+def _softmax_cross_entropy(x, y, softcap=None, z_loss=0, **options):
+    x = x if softcap is None else [softcap * mp.tanh(logit / softcap) for logit in x]
+    penalty = z_loss and z_loss * mp.log(mp.fsum(map(mp.exp, x))) ** 2
+    return _categorical_cross_entropy(softmax(x), y, **options) + penalty
+
+
+def _softmax_focal(x, y, gamma=2.0, label_smoothing=0.0, class_weight=1):
+    shares = np.multiply(distribution(y, len(x), label_smoothing), class_weight)
+    return _cross_entropy(shares * [(1 - p) ** gamma for p in softmax(x)], softmax(x))
 
 
 def _softmax_kl_divergence(x, y, label_smoothing=0.0, class_weight=1):
@@ -84,6 +91,7 @@ def _softmax_kl_divergence(x, y, label_smoothing=0.0, class_weight=1):
 ROWS = {
     "categorical_cross_entropy": _categorical_cross_entropy,
     "softmax_cross_entropy": _softmax_cross_entropy,
+    "softmax_focal": _softmax_focal,
     "softmax_kl_divergence": _softmax_kl_divergence,
     "cosine_distance": lambda x, y: 1 - mp.fdot(x, y) / mp.sqrt(mp.fdot(x, x) * mp.fdot(y, y)),
 }

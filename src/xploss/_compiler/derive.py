@@ -19,6 +19,8 @@ _RULES: dict[str, Callable[..., tuple[Node | None, ...]]] = {
     "neg": lambda g, y, a: (-g,),
     "abs": lambda g, y, a: (g * where(a > 0, 1.0, where(a < 0, -1.0, apply("detach", y))),),
     "exp": lambda g, y, a: (g * y,),
+    "expm1": lambda g, y, a: (g * (y + 1.0),),
+    "tanh": lambda g, y, a: (g * (1.0 - y * y),),
     "log": lambda g, y, a: (g / a,),
     "log1p": lambda g, y, a: (g / (1.0 + a),),
     "sqrt": lambda g, y, a: (g / (2.0 * y),),

@@ -1,4 +1,4 @@
-"""exp, log and log1p as branch-free arithmetic, good to 2 units in the last place.
+"""Elementary functions as branch-free arithmetic, good to 2 epsilons.
 
 A call into the C library would stop vectorisation on the CPU, and makes 16-bit kernels
 compute-bound on a GPU. These cover the whole domain, infinities and NaN included. `exp`
@@ -51,19 +51,29 @@ class _Elementary:
     def _bits(self, value: float) -> Node:
         return constant(int(np.array(value, self.dtype).view(f"int{self.dtype[-2:]}")), "bits")
 
-    def exp(self, x: Node) -> Node:
-        """``2**k * exp(r)``, with ``|r| <= ln(2) / 2``."""
+    def _reduced(self, x: Node) -> tuple[Node, Node]:
+        """`m`, and `k` in exponent position, such that ``exp(x) = 2**k * (1 + m)``."""
         magic = 1.5 * 2.0**self.mantissa  # adding it rounds to an integer, held in the low bits
         shifted = _fma(x, 1 / math.log(2), magic)
         k = shifted - magic
         high, low = _LN2[self.dtype]
         r = _fma(k, -low, _fma(k, -high, x))
-        degrees = range(1, _EXP_DEGREE[self.dtype] + 1)
-        near = _fma(r, _polynomial(r, [1 / math.factorial(n) for n in degrees]), 1.0)
-        field, vanishes = (
-            apply("shift_left", _flip(shifted), self.mantissa),
-            x < math.log(self.tiny),
-        )
+        q = _polynomial(r, [1 / math.factorial(n + 1) for n in range(1, _EXP_DEGREE[self.dtype])])
+        return _fma(r * r, q, r), apply("shift_left", _flip(shifted), self.mantissa)
+
+    def expm1(self, x: Node) -> Node:
+        m, field = self._reduced(x)
+        power = _flip(field + self._bits(1.0))
+        y = where(x < -40.0, -1.0, _fma(power, m, power - 1.0))
+        return y if bounds(x)[1] <= 0 else where(x > 40.0, apply("exp", x), y)
+
+    def tanh(self, x: Node) -> Node:
+        m = self.expm1(-2.0 * apply("abs", x))
+        return where(x < 0, m, 0.0 - m) / (2.0 + m)
+
+    def exp(self, x: Node) -> Node:
+        m, field = self._reduced(x)
+        near, vanishes = 1.0 + m, x < math.log(self.tiny)
         if bounds(x)[1] <= 0:
             return where(vanishes, 0.0, near * _flip(field + self._bits(1.0)))
         # The largest 2**k is no finite number, so add `k` to the exponent of `near` instead.
@@ -128,10 +138,19 @@ def expand(roots: list[Node], dtype: str, rough: bool = False) -> list[Node]:
         return rewrite(roots, lambda node, args: function(*args) if node.op == op else None)
 
     # `exp` comes last, because the others look at the bounds of their argument.
+    roots = replace("tanh", _rough_tanh if rough else functions.tanh)
+    roots = replace("expm1", functions.expm1)
     roots = replace("log1p", functions.log1p)
     roots = replace("log", functions.log)
     roots = replace("binade", functions.binade)
     return replace("div", _rough_quotient) if rough else replace("exp", functions.exp)
+
+
+def _rough_tanh(x: Node) -> Node:
+    # Near 0 this form cancels, but the series does not.
+    e, square = apply("exp", -2.0 * apply("abs", x)), x * x
+    far = where(x < 0, e - 1.0, 1.0 - e) / (1.0 + e)
+    return where(square < 0.01, x * _polynomial(square, [1.0, -1 / 3, 2 / 15]), far)
 
 
 def _rough_quotient(a: Node, b: Node) -> Node | None:

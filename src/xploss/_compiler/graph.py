@@ -25,6 +25,7 @@ PREDICATES: dict[str, Callable[..., Any]] = {
     "or": operator.or_,
     "not": operator.invert,
 }
+FUNCTIONS = ("exp", "expm1", "log", "log1p", "sqrt", "tanh")
 REDUCTIONS = ("sum", "max")
 
 _NODES: dict[tuple[Any, ...], Node] = {}

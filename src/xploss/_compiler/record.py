@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xploss._compiler.derive import diagonal, gradient
-from xploss._compiler.graph import Node, apply, constant, is_infinite, source, where
+from xploss._compiler.graph import FUNCTIONS, Node, apply, constant, is_infinite, source, where
 from xploss._compiler.simplify import simplify
 from xploss._core.call import BATCH, KEPT, ROW, Call, Definition, Slot, Space, Wanted
 
@@ -22,7 +22,7 @@ class Symbols:
 
     def __init__(self, dtype: str) -> None:
         self.largest = float(np.finfo(dtype).max)
-        for op in ("abs", "binade", "detach", "exp", "log", "log1p", "masked", "sqrt"):
+        for op in ("abs", "binade", "detach", "masked", *FUNCTIONS):
             setattr(self, op, partial(apply, op))
 
     def isnan(self, x: Node) -> Node:

@@ -7,8 +7,8 @@ shaped as the prediction.
 from typing import Unpack
 
 from xploss._core.call import Axes
-from xploss._core.domains import EPSILON, UNIT
-from xploss._core.maths import clip, xlogy
+from xploss._core.domains import EPSILON, NONNEGATIVE, SOFTCAP, UNIT
+from xploss._core.maths import clip, times, xlogy
 from xploss._core.registry import register
 from xploss._core.types import Array, ArrayT, ClassOptions, Namespace, Value
 from xploss._patterns import Classes, ClassTarget, Softmax
@@ -16,20 +16,51 @@ from xploss._patterns import Classes, ClassTarget, Softmax
 _SMOOTHED = [{"label_smoothing": 0.125}]
 
 
-def _softmax_cross_entropy(xp: Namespace, row: Axes, logits: Value, target: ClassTarget) -> Value:
-    return Softmax(xp, row, logits, target).cross_entropy()
+def _softmax_cross_entropy(
+    xp: Namespace,
+    row: Axes,
+    logits: Value,
+    target: ClassTarget,
+    softcap: Value | None,
+    z_loss: Value | None,
+) -> Value:
+    softmax = Softmax(xp, row, logits, target, softcap)
+    if z_loss is None:
+        return softmax.cross_entropy()
+    drift = softmax.log_normaliser()
+    return softmax.cross_entropy() + times(xp, z_loss, drift * drift)
 
 
-_SOFTMAX_CROSS_ENTROPY = Classes("softmax_cross_entropy", _softmax_cross_entropy)
+SOFTMAX_CROSS_ENTROPY = Classes(
+    "softmax_cross_entropy",
+    _softmax_cross_entropy,
+    {"softcap": None, "z_loss": None},
+    softcap=SOFTCAP,
+    z_loss=NONNEGATIVE,
+)
 
 
-@register(_SOFTMAX_CROSS_ENTROPY, examples=_SMOOTHED)
+@register(
+    SOFTMAX_CROSS_ENTROPY, examples=[{"label_smoothing": 0.125, "softcap": 2.0, "z_loss": 0.25}]
+)
 def softmax_cross_entropy(
-    prediction: ArrayT, target: Array, **options: Unpack[ClassOptions]
+    prediction: ArrayT,
+    target: Array,
+    *,
+    softcap: Array | float | None = None,
+    z_loss: Array | float | None = None,
+    **options: Unpack[ClassOptions],
 ) -> ArrayT:
     """Cross-entropy on logits: ``-sum(target * log(softmax(prediction)))``.
 
     `target` holds integer labels or a distribution. A logit of ``-inf`` forbids its class.
+
+    Parameters
+    ----------
+    softcap
+        First replace each logit with ``softcap * tanh(logit / softcap)``.
+    z_loss
+        Add ``z_loss * logsumexp(logits)**2`` to each entry, which keeps the logits near 0.
 
     Examples
     --------
@@ -38,7 +69,53 @@ def softmax_cross_entropy(
     >>> softmax_cross_entropy(logits, np.array([1, 0, -100]), reduction="none")
     array([6.93147181e-01, 1.92874985e-22, 0.00000000e+00])
     """
-    return _SOFTMAX_CROSS_ENTROPY(prediction, target, options)
+    return SOFTMAX_CROSS_ENTROPY(prediction, target, options, softcap=softcap, z_loss=z_loss)
+
+
+def _softmax_focal(
+    xp: Namespace, row: Axes, logits: Value, target: ClassTarget, gamma: Value
+) -> Value:
+    def cost(surprise: Value) -> Value:
+        # The clamp keeps a huge surprise out of the modulating factor's slope.
+        miss = -xp.expm1(xp.where(surprise > 40.0, -40.0, -surprise))
+        sure = miss < 4.0 / xp.largest  # too small for its reciprocal to be finite
+        factor = xp.exp(gamma * xp.log(xp.where(sure, 4.0 / xp.largest, miss)))
+        return factor * surprise
+
+    return Softmax(xp, row, logits, target).expected(cost)
+
+
+_SOFTMAX_FOCAL = Classes("softmax_focal", _softmax_focal, {"gamma": 2.0}, gamma=NONNEGATIVE)
+
+
+@register(_SOFTMAX_FOCAL, examples=[{"gamma": 0.5, "label_smoothing": 0.125}])
+def softmax_focal(
+    prediction: ArrayT,
+    target: Array,
+    *,
+    gamma: Array | float = 2.0,
+    **options: Unpack[ClassOptions],
+) -> ArrayT:
+    """Focal loss on logits: `softmax_cross_entropy`, turned down where the model is right.
+
+    With ``p = softmax(prediction)``::
+
+        -sum(target * (1 - p)**gamma * log(p))
+
+    Balance the classes with `class_weight`.
+
+    Parameters
+    ----------
+    gamma
+        How hard to turn easy entries down. 0 gives plain cross-entropy.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> softmax_focal(np.array([[0.0, 0.0], [0.0, 50.0]]), np.array([0, 0]), reduction="none")
+    array([ 0.1732868, 50.       ])
+    """
+    return _SOFTMAX_FOCAL(prediction, target, options, gamma=gamma)
 
 
 def _softmax_kl_divergence(xp: Namespace, row: Axes, logits: Value, target: ClassTarget) -> Value:

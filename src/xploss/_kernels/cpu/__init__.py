@@ -81,7 +81,7 @@ def _compiled(kernel: Kernel, along: bool) -> tuple[Callable[..., None], int]:
         module.dispatcher = numba.njit([signature], **options)(module.kernel)
         module.entry = module.dispatcher.get_overload(signature)
     nodes = graph.ordered(kernel.results)
-    return module.entry, len(nodes) + 16 * sum(n.op in ("exp", "log", "log1p") for n in nodes)
+    return module.entry, len(nodes) + 16 * sum(n.op in graph.FUNCTIONS for n in nodes)
 
 
 def launcher(
