@@ -23,6 +23,12 @@ from xploss._core.engine import engine
 from xploss._tools import explain, hessian_diagonal, total_weight, value_and_grad
 from xploss.losses._binary import binary_cross_entropy, sigmoid_cross_entropy, sigmoid_focal
 from xploss.losses._counts import log_poisson, poisson
+from xploss.losses._linear import (
+    TokenStats,
+    linear_cross_entropy,
+    linear_kl_divergence,
+    linear_token_stats,
+)
 from xploss.losses._multiclass import (
     categorical_cross_entropy,
     softmax_cross_entropy,
@@ -37,6 +43,7 @@ from xploss.scores._variance import r2, sst
 
 __all__ = [
     "RegressionReport",
+    "TokenStats",
     "binary_cross_entropy",
     "categorical_cross_entropy",
     "cosine_distance",
@@ -44,6 +51,9 @@ __all__ = [
     "explain",
     "hessian_diagonal",
     "huber",
+    "linear_cross_entropy",
+    "linear_kl_divergence",
+    "linear_token_stats",
     "log_cosh",
     "log_poisson",
     "mae",
@@ -67,10 +77,11 @@ __all__ = [
 
 if TYPE_CHECKING:
     from xploss import keras as keras
+    from xploss import transformers as transformers
 else:  # hidden from type checkers, which would accept any misspelt name
 
     def __getattr__(name: str) -> object:
         """Load a drop-in layer on first use, because it imports its peer."""
-        if name == "keras":
+        if name in ("keras", "transformers"):
             return import_module(f"xploss.{name}")
         raise AttributeError(f"module 'xploss' has no attribute {name!r}")
