@@ -4,14 +4,14 @@ Autodiff of a careful formula keeps many arrays of the input's size. The recorde
 one expression, which XLA fuses with the value.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import jax
 from jax.custom_derivatives import SymbolicZero
 
-from xploss._backends.jax import frugal
+from xploss._backends.jax import frugal, pallas
 from xploss._compiler.interpret import interpret
 from xploss._compiler.record import record
 from xploss._core.call import BATCH, KEPT, ROW, Call, Space, Values, Wanted
@@ -24,7 +24,7 @@ def _jvp(function: Callable[[Values], Any], values: Values, tangents: Values) ->
     return jax.jvp(lambda moving: function(values | moving), (primals,), (tangents,))
 
 
-def _with_rule(function: Callable[[Values], Any], rule: Callable[[Values, Values], Any]) -> Any:
+def with_rule(function: Callable[[Values], Any], rule: Callable[[Values, Values], Any]) -> Any:
     def on_nonzero(primals: tuple[Values], tangents: tuple[Values]) -> Any:
         moving = {
             name: tangent
@@ -38,22 +38,41 @@ def _with_rule(function: Callable[[Values], Any], rule: Callable[[Values, Values
     return wrapped
 
 
-def compute(call: Call, space: Space, values: Values) -> Array:
-    """What ``call.definition.compute`` returns."""
+def compute(call: Call, space: Space, values: Values, operands: Mapping[str, Array] = {}) -> Array:
+    """What ``call.definition.compute`` returns.
 
-    def fast(wanted: Wanted, values: Values) -> list[Array]:
+    A kernel needs `operands` too, which is `values` as the caller gave them.
+    """
+    swept = pallas.suits(call, operands)
+    # XLA fuses a conversion into whatever reads it, but a kernel must get 16-bit floats as such.
+    narrow = {
+        name: operands[name].reshape(values[name].shape)
+        for name in ("prediction", "target")
+        if swept and operands[name].dtype.name in ("bfloat16", "float16")
+    }
+
+    def widened(stored: Values) -> Values:
+        return {name: x.astype(call.dtype) if name in narrow else x for name, x in stored.items()}
+
+    def fast(wanted: Wanted, stored: Values) -> list[Array]:
+        values = widened(stored)
         evaluate = frugal.evaluate if frugal.suits(call.frame) else interpret
-        return evaluate(record(call, wanted).simplified, space, values)
+        xla = partial(evaluate, record(call, wanted).simplified, space, values)
+        if swept and wanted == pallas.WANTED:
+            return pallas.evaluate(call, space, stored, values, xla)
+        return xla()
 
-    def careful(wanted: Wanted, values: Values) -> list[Array]:
-        return interpret([output.node for output in record(call, wanted).outputs], space, values)
+    def careful(wanted: Wanted, stored: Values) -> list[Array]:
+        roots = [output.node for output in record(call, wanted).outputs]
+        return interpret(roots, space, widened(stored))
 
     def rule(values: Values, tangents: Values) -> tuple[Array, Array]:
+        tangents = widened(tangents)
         if not tangents.keys() <= {"prediction", "target"}:
-            return _jvp(partial(call.definition.compute, space), values, tangents)  # type: ignore[no-any-return]
+            return _jvp(partial(call.definition.compute, space), widened(values), tangents)  # type: ignore[no-any-return]
         wanted = Wanted(slopes=tuple(tangents))
         # Higher derivatives differentiate this rule, and need the graph with its guards.
-        outputs = _with_rule(partial(fast, wanted), partial(_jvp, partial(careful, wanted)))
+        outputs = with_rule(partial(fast, wanted), partial(_jvp, partial(careful, wanted)))
         value, *slopes = outputs(values)
         # Each element feeds one entry of the result, so the sum's slope is that entry's too.
         terms = [slope * tangent for slope, tangent in zip(slopes, tangents.values(), strict=True)]
@@ -62,4 +81,4 @@ def compute(call: Call, space: Space, values: Values) -> Array:
             total = total if role & call.frame.result else axes.sum(total)
         return value, total.reshape(value.shape)
 
-    return _with_rule(lambda values: fast(Wanted(), values)[0], rule)(values)
+    return with_rule(lambda values: fast(Wanted(), values)[0], rule)(values | narrow)
