@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+import xploss
 from xploss.transformers._head import Refusal, head_of, refusal
 from xploss.transformers._logits import Logits
 
@@ -55,7 +56,7 @@ class Forward:
             for module, _ in modes:
                 module.training = False
             # Some models draw a number for layer drop even in evaluation mode.
-            with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            with torch.no_grad(), torch.random.fork_rng(devices=[]), xploss.engine("portable"):
                 self._without_logits(input_ids=tokens, labels=tokens)
         except Refusal:
             raise
@@ -71,8 +72,14 @@ class Forward:
         at = self.labels_at
         labels = args[at] if at is not None and at < len(args) else kwargs.get("labels")
         if labels is None or (self.eval_logits and not self.model.training):
-            return self.__wrapped__(*args, **kwargs)
+            return self._unpatched(*args, **kwargs)
         return self._without_logits(*args, **kwargs)
+
+    def _unpatched(self, *args: Any, **kwargs: Any) -> Any:
+        """Calls `__wrapped__` without binding a method, which torch.compile cannot trace."""
+        if self.replaced is not None:
+            return self.replaced(*args, **kwargs)
+        return type(self.model).forward(self.model, *args, **kwargs)
 
     def _without_logits(self, *args: Any, **kwargs: Any) -> Any:
         head, made = head_of(self.model), []
@@ -83,7 +90,7 @@ class Forward:
 
         head.__dict__["forward"] = defer
         try:
-            output = self.__wrapped__(*args, **kwargs)
+            output = self._unpatched(*args, **kwargs)
         finally:
             del head.__dict__["forward"]
         if not made:

@@ -82,9 +82,9 @@ class Logits:
         return self
 
     def _cross_entropy(
-        self, target: Any, ignore_index: int, reduction: Any, label_smoothing: float, **others: Any
+        self, target: Any, *, ignore_index: int = -100, reduction: Any = "mean", **others: Any
     ) -> Any:
-        plain = not label_smoothing and all(value is None for value in others.values())
+        plain = not others.pop("label_smoothing", 0) and all(x is None for x in others.values())
         if not plain or self.ndim != 2 or target.is_floating_point():
             self._refuse("a cross_entropy other than the plain one on labels")
         _, head, memory_budget = self._source
