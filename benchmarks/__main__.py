@@ -19,7 +19,7 @@ import torch
 from tqdm import tqdm
 
 from benchmarks import chart, contestants, measure, race, report, startup, suites
-from benchmarks.plan import INTERFACES, RIVALS, Race
+from benchmarks.plan import INTERFACES, LINEAR, RIVALS, Race
 from xploss._core.registry import REGISTRY
 
 
@@ -29,7 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--device", choices=("cpu", "cuda"), default="cpu")
     add("--suite", choices=suites.SUITES, default="targets")
     for name, choices, text in (
-        ("loss", tuple(REGISTRY), "losses and scores"),
+        ("loss", (*REGISTRY, LINEAR), "losses and scores"),
         ("interface", INTERFACES, "ways to call xploss"),
         ("peer", RIVALS, "ways to call a peer"),
         ("size", ("small", "large"), "input sizes, where start-up counts as small"),
@@ -74,7 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not races and not starts:
         parser.error(
             f"nothing in the {options.suite} suite passes these filters on {device}. "
-            "Drop a filter, or pass --suite registry."
+            "Drop a filter, or pass --suite registry or --suite language."
         )
     options.out.mkdir(parents=True, exist_ok=True)
 
@@ -119,7 +119,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     chart.draw(outcomes, title, stem.with_suffix(".png"))
 
     ours = [finish for outcome in outcomes for finish in outcome.finishes if finish.interface]
-    verdicts = [result.met for result in (*ours, *startups) if result.met is not None]
+    verdicts = [met for finish in ours for met in finish.verdicts().values()]
+    verdicts += [result.met for result in startups]
     wrong = sum(not finish.right for finish in ours)
     met = f"{sum(verdicts)} of {len(verdicts)} targets met. " if verdicts else ""
     print(f"{met}Wrong xploss results: {wrong}. Failed races: {len(failures)}.")

@@ -11,7 +11,7 @@ import torch
 import xploss
 from benchmarks.inputs import takes_prediction
 from benchmarks.peers import peers_of
-from benchmarks.plan import Work
+from benchmarks.plan import IGNORED, LINEAR, Work
 from xploss._core.registry import REGISTRY
 
 Function: TypeAlias = Callable[..., Any]
@@ -19,11 +19,13 @@ Tensors: TypeAlias = tuple[torch.Tensor, ...]
 
 NEEDS = {"jax-jit": ("jax", "optax"), "sklearn": ("sklearn",), "liger": ("liger_kernel",)}
 """What an interface or a rival needs beyond NumPy and torch."""
+_BLOCK = 2**26
+"""The most logits that the float64 reference holds at once."""
 
 
 class Contestant(NamedTuple):
     run: Callable[[], tuple[Any, ...]]
-    """Returns the value, and the gradient if the work asks for it."""
+    """Returns the value, and the gradients that the work asks for."""
     wait: Callable[[Any], Any] | None = None
     """Blocks until results are ready, for a library that torch's streams cannot see."""
     restore: Callable[[], Any] | None = None
@@ -36,6 +38,8 @@ def available(name: str, device: str) -> bool:
     """Whether an interface or a rival is installed, and can use `device`."""
     if not all(find_spec(module) for module in NEEDS.get(name, ())):
         return False
+    if name == "torch-chunked":
+        return device == "cpu" and hasattr(torch.nn, "LinearCrossEntropyOptions")
     if name == "jax-jit" and device == "cuda":
         return bool(import_module("jax").default_backend() == "gpu")
     return device == {"numpy": "cpu", "sklearn": "cpu", "liger": "cuda"}.get(name, device)
@@ -43,20 +47,28 @@ def available(name: str, device: str) -> bool:
 
 def _numpy(function: Function, work: Work, data: Tensors) -> Contestant:
     arrays = [x.numpy().copy() for x in data]
+    if work.differentiated == 2:
+        both = xploss.value_and_grad(function, argnums=(0, 1))
+
+        def run() -> tuple[Any, ...]:
+            value, gradients = both(*arrays)
+            return value, *gradients
+
+        return Contestant(run)
     if work.gradient:
         return Contestant(partial(xploss.value_and_grad(function), *arrays))
     return Contestant(lambda: (function(*arrays),))
 
 
 def _torch(function: Function, work: Work, data: Tensors) -> Contestant:
-    first, *rest = data
-    first = first.detach().requires_grad_(work.gradient)
+    leaves = [x.detach().requires_grad_() for x in data[: work.differentiated]]
+    rest = data[work.differentiated :]
 
     def run() -> tuple[Any, ...]:
-        value = function(first, *rest)
+        value = function(*leaves, *rest)
         if not work.gradient:
             return (value,)
-        return value, *torch.autograd.grad(value.sum() if value.ndim else value, first)
+        return value, *torch.autograd.grad(value.sum() if value.ndim else value, leaves)
 
     return Contestant(run)
 
@@ -67,6 +79,8 @@ def _torch_compiled(function: Function, work: Work, data: Tensors) -> Contestant
 
 def _liger(function: Function, work: Work, data: Tensors) -> Contestant:
     """Liger leaves the gradient in the logits, and data near 0 would run too fast."""
+    if work.loss == LINEAR:
+        return _torch(function, work, data)
     logits = data[0].clone()
     contestant = _torch(function, work, (logits, *data[1:]))
     return contestant._replace(restore=lambda: logits.copy_(data[0]))
@@ -75,10 +89,11 @@ def _liger(function: Function, work: Work, data: Tensors) -> Contestant:
 def _jax(function: Function, work: Work, data: Tensors) -> Contestant:
     import jax
 
-    def step(first: Any, *rest: Any) -> tuple[Any, ...]:
+    def step(*inputs: Any) -> tuple[Any, ...]:
         if not work.gradient:
-            return (function(first, *rest),)
-        value, pull_back = jax.vjp(lambda x: function(x, *rest), first)
+            return (function(*inputs),)
+        leaves, rest = inputs[: work.differentiated], inputs[work.differentiated :]
+        value, pull_back = jax.vjp(lambda *xs: function(*xs, *rest), *leaves)
         return value, *pull_back(jax.numpy.ones_like(value))
 
     def planned_bytes() -> int:
@@ -96,6 +111,7 @@ _BUILDERS = {
     "sklearn": _numpy,
     "torch": _torch,
     "torch-compiled": _torch_compiled,
+    "torch-chunked": _torch,
     "liger": _liger,
     "jax-jit": _jax,
 }
@@ -103,6 +119,7 @@ _LIBRARIES = {
     # rival: the column of `Peers`, its namespace, and the textbook formula's namespace
     "torch": ("torch", "torch.nn.functional", "torch"),
     "torch-compiled": ("torch", "torch.nn.functional", "torch"),
+    "torch-chunked": ("chunked", "torch.nn", None),
     "jax-jit": ("optax", "optax.losses", "jax.numpy"),
     "sklearn": ("sklearn", "sklearn.metrics", None),
     "liger": ("liger", "liger_kernel.transformers.functional", None),
@@ -110,7 +127,9 @@ _LIBRARIES = {
 
 
 def ours(interface: str, work: Work, data: Tensors) -> Contestant:
-    function = REGISTRY[work.loss].function
+    function = xploss.linear_cross_entropy if work.loss == LINEAR else REGISTRY[work.loss].function
+    if work.class_axis != -1:
+        function = partial(function, class_axis=work.class_axis)
     public = (lambda p, t: function(p, target=t)) if takes_prediction(work.loss) else function
     return _BUILDERS[interface](public, work, data)
 
@@ -120,7 +139,7 @@ def _portable(interface: str, work: Work, data: Tensors) -> Contestant:
     return contestant._replace(run=xploss.engine("portable")(contestant.run))
 
 
-def peer(rival: str, work: Work, data: Tensors) -> tuple[str, Contestant] | None:
+def peer(rival: str, work: Work, data: Tensors, **setting: int) -> tuple[str, Contestant] | None:
     """The label and the contestant for `rival`, or None if it has nothing for this work."""
     peers, (column, namespace, fallback) = peers_of(work.loss), _LIBRARIES[rival]
     spelling = getattr(peers, column)
@@ -131,13 +150,62 @@ def peer(rival: str, work: Work, data: Tensors) -> tuple[str, Contestant] | None
         if peers.textbook is None:
             return f"own formula, {rival}", _portable(rival, work, data)
         label, spelling, namespace = f"textbook, {rival}", peers.textbook, fallback
-    return label, _BUILDERS[rival](partial(spelling, import_module(namespace)), work, data)
+    label += "".join(f", {keyword}={value}" for keyword, value in setting.items())
+    if work.class_axis != -1 and column == "optax":  # torch takes axis 1 for the classes anyway
+        setting["axis"] = work.class_axis
+    function = partial(spelling, import_module(namespace), **setting)
+    return label, _BUILDERS[rival](function, work, data)
+
+
+def variants(rival: str, work: Work, data: Tensors) -> dict[str, Contestant]:
+    """`rival` at its defaults, and at each setting that may be faster."""
+    settings = [
+        {keyword: value}
+        for name, keyword, values in peers_of(work.loss).settings
+        for value in values
+        if name == rival
+    ]
+    return dict(filter(None, (peer(rival, work, data, **one) for one in ({}, *settings))))
+
+
+def products(data: Tensors) -> Contestant:
+    """The three matrix products that a linear loss needs, on the tokens that count."""
+    hidden, projection = data[0][data[2] != IGNORED], data[1]
+
+    def run() -> tuple[Any, ...]:
+        logits = hidden @ projection.T
+        return logits @ projection, logits.T @ hidden
+
+    return Contestant(run)
+
+
+def _in_blocks(textbook: Function, work: Work, data: Tensors) -> Tensors:
+    """A mean over labels, a block of rows at a time: all logits in float64 may not fit."""
+    first, *shared, labels = data
+    rows = first.movedim(work.class_axis, -1)
+    shape, rows, labels = rows.shape, rows.flatten(0, -2), labels.flatten()
+    shared = [x.double() for x in shared]
+    value, slope = (
+        rows.new_zeros((), dtype=torch.float64),
+        torch.zeros_like(rows, dtype=torch.float64),
+    )
+    totals = [torch.zeros_like(x) for x in shared]
+    kept = (labels != IGNORED).nonzero()[:, 0]
+    for block in kept.split(max(_BLOCK // work.shape[work.class_axis], 1)):
+        inputs = (rows[block].double(), *shared, labels[block])
+        results = _torch(textbook, work, inputs).run()
+        part, slope[block], *others = (x.detach() * (len(block) / len(kept)) for x in results)
+        value += part
+        totals = [total + other for total, other in zip(totals, others, strict=True)]
+    return value, slope.view(shape).movedim(-1, work.class_axis), *totals
 
 
 def reference(work: Work, data: Tensors) -> Tensors:
-    """The value and gradient in float64."""
-    wide = tuple(x.double() if x.is_floating_point() else x for x in data)
+    """The value and gradients in float64."""
     textbook = peers_of(work.loss).textbook
+    if textbook and work.gradient and not data[-1].is_floating_point():
+        return _in_blocks(partial(textbook, torch), work, data)
+    wide = tuple(x.double() if x.is_floating_point() else x for x in data)
     if textbook is None:
         contestant = _portable("torch", work, wide)
     else:

@@ -2,11 +2,12 @@
 
 import inspect
 import math
+from typing import Any
 
 import torch
 
 from benchmarks.peers import peers_of
-from benchmarks.plan import Work
+from benchmarks.plan import IGNORED, LINEAR, Work
 from xploss._core.domains import Domain
 from xploss._core.registry import REGISTRY
 from xploss._patterns import Classes, Rows
@@ -21,7 +22,9 @@ def has_rows(loss: str) -> bool:
 
 
 def takes_prediction(loss: str) -> bool:
-    return "prediction" in inspect.signature(REGISTRY[loss].function).parameters
+    return (
+        loss in REGISTRY and "prediction" in inspect.signature(REGISTRY[loss].function).parameters
+    )
 
 
 def _inside(domain: Domain | None, normal: torch.Tensor) -> torch.Tensor:
@@ -34,19 +37,36 @@ def _inside(domain: Domain | None, normal: torch.Tensor) -> torch.Tensor:
     return low + (high - low) * (_MARGIN + (1 - 2 * _MARGIN) * torch.special.ndtr(normal))
 
 
+def _labels(work: Work, shape: list[int], random: dict[str, Any]) -> torch.Tensor:
+    """Labels for logits of `shape`."""
+    classes = shape.pop(work.class_axis)
+    labels = torch.randint(classes, shape, **random)
+    if work.ignored:
+        order = torch.randperm(labels.numel(), **random)
+        labels.view(-1)[order[: int(work.ignored * len(order))]] = IGNORED
+    return labels
+
+
 def draw(work: Work, device: str, seed: int) -> tuple[torch.Tensor, ...]:
-    """The prediction, if the function takes one, and the target."""
-    definition, dtype = REGISTRY[work.loss].definition, getattr(torch, work.dtype)
+    """The prediction or its two factors, if the function takes any, and the target."""
+    dtype = getattr(torch, work.dtype)
     random = {"generator": torch.Generator(device).manual_seed(seed), "device": device}
+    if work.loss == LINEAR:
+        tokens, features, classes = work.shape
+        hidden = torch.randn(tokens, features, **random)
+        # This gives the logits the spread that the other losses over classes get.
+        projection = torch.randn(classes, features, **random) * (2 / math.sqrt(features))
+        return hidden.to(dtype), projection.to(dtype), _labels(work, [tokens, classes], random)
+    definition = REGISTRY[work.loss].definition
 
     def sample(name: str) -> torch.Tensor:
         normal, domain = torch.randn(work.shape, **random), definition.domains.get(name)
         if not isinstance(definition, Classes):
             return _inside(domain, normal).to(dtype)
         if name == "target" and not peers_of(work.loss).soft_target:
-            return torch.randint(work.shape[-1], work.shape[:-1], **random)
+            return _labels(work, list(work.shape), random)
         # Along a class axis, only probabilities have a domain.
-        return (normal.softmax(-1) if domain else 2 * normal).to(dtype)
+        return (normal.softmax(work.class_axis) if domain else 2 * normal).to(dtype)
 
     names = ("prediction", "target") if takes_prediction(work.loss) else ("target",)
     return tuple(sample(name) for name in names)

@@ -7,7 +7,8 @@ import random
 import re
 import statistics
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,6 +76,25 @@ def copy_rate(device: str, effort: Effort) -> float:
 def _status_bytes(field: str) -> int:
     (kibibytes,) = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
     return 1024 * int(kibibytes)
+
+
+def _map_from(size: int) -> None:
+    """Has glibc map each block of `size` bytes or more on its own."""
+    trim_threshold, mmap_threshold = -1, -3
+    with suppress(OSError):
+        mallopt = ctypes.CDLL("libc.so.6").mallopt
+        mallopt(mmap_threshold, size)
+        mallopt(trim_threshold, 2 * size)
+
+
+@contextmanager
+def prompt_release() -> Iterator[None]:
+    """Freed arrays go back to the system at once, so resident memory is live memory. Slow."""
+    _map_from(2**17)
+    try:
+        yield
+    finally:
+        _map_from(2**25)  # the limit that glibc's own adjustment climbs towards
 
 
 def _resident_peak(contestant: Contestant) -> int | None:

@@ -7,6 +7,8 @@ does by default. A loss with no row here races against its own portable formula.
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+from benchmarks.plan import LINEAR
+
 Spelling: TypeAlias = Callable[..., Any]
 
 
@@ -21,6 +23,10 @@ class Peers(NamedTuple):
     """Over ``sklearn.metrics``."""
     liger: Spelling | None = None
     """Over ``liger_kernel.transformers.functional``."""
+    chunked: Spelling | None = None
+    """Over ``torch.nn``."""
+    settings: tuple[tuple[str, str, tuple[int, ...]], ...] = ()
+    """For a rival that can be tuned: its name, a keyword of its spelling, and values to try."""
     soft_target: bool = False
     """Whether a loss over classes races on distributions instead of labels."""
 
@@ -45,6 +51,33 @@ def _bernoulli(xp: Any, p: Any, t: Any) -> Any:
 def _focal(xp: Any, logits: Any, t: Any) -> Any:
     p = _sigmoid(xp, logits)
     return ((t * (1 - p) + (1 - t) * p) ** 2 * _bernoulli(xp, p, t)).mean()
+
+
+def _cross_entropy(xp: Any, logits: Any, labels: Any) -> Any:
+    return -_picked(xp, _log_softmax(xp, logits), labels).mean()
+
+
+def _softmax_focal(xp: Any, logits: Any, labels: Any) -> Any:
+    log_p = _picked(xp, _log_softmax(xp, logits), labels)
+    return -((1 - xp.exp(log_p)) ** 2 * log_p).mean()
+
+
+def _torch_linear(f: Any, hidden: Any, projection: Any, labels: Any) -> Any:
+    if hasattr(f, "linear_cross_entropy"):  # from torch 2.13
+        return f.linear_cross_entropy(hidden, projection, labels)
+    return f.cross_entropy(f.linear(hidden, projection), labels)
+
+
+def _torch_chunked(nn: Any, *arrays: Any, batch_chunk_size: int | None = None) -> Any:
+    method = None if batch_chunk_size else "auto"
+    options = nn.LinearCrossEntropyOptions(
+        batch_chunk_size=batch_chunk_size, chunking_method=method
+    )
+    return nn.functional.linear_cross_entropy(*arrays, options=options)
+
+
+def _optax_softmax(losses: Any, logits: Any, labels: Any, axis: int = -1) -> Any:
+    return losses.softmax_cross_entropy_with_integer_labels(logits, labels, axis=axis).mean()
 
 
 def _huber(xp: Any, p: Any, t: Any) -> Any:
@@ -106,10 +139,24 @@ PEERS = {
         torch=lambda f, p, t: f.binary_cross_entropy(p, t),
     ),
     "softmax_cross_entropy": Peers(
-        lambda xp, p, t: -_picked(xp, _log_softmax(xp, p), t).mean(),
+        _cross_entropy,
         torch=lambda f, p, t: f.cross_entropy(p, t),
-        optax=lambda o, p, t: o.softmax_cross_entropy_with_integer_labels(p, t).mean(),
+        optax=_optax_softmax,
         liger=lambda liger, p, t: liger.liger_cross_entropy(p, t),
+    ),
+    "softmax_focal": Peers(_softmax_focal),
+    LINEAR: Peers(
+        lambda xp, h, w, t: _cross_entropy(xp, h @ w.T, t),
+        torch=_torch_linear,
+        optax=lambda o, h, w, t: _optax_softmax(o, h @ w.T, t),
+        liger=lambda liger, *arrays, **setting: liger.liger_fused_linear_cross_entropy(
+            *arrays, **setting
+        ),
+        chunked=_torch_chunked,
+        settings=(
+            ("torch-chunked", "batch_chunk_size", (128, 256, 512, 1024, 2048)),
+            ("liger", "chunk_mem_const", (2, 4, 8, 16)),
+        ),
     ),
     "softmax_kl_divergence": Peers(
         lambda xp, p, t: (t * (xp.log(t) - _log_softmax(xp, p))).sum(-1).mean(),

@@ -2,10 +2,16 @@
 
 from typing import Literal, NamedTuple
 
+import torch
+
 INTERFACES = ("numpy", "torch", "torch-compiled", "jax-jit")
 """The ways to call xploss."""
-RIVALS = ("torch", "torch-compiled", "jax-jit", "liger", "sklearn")
+RIVALS = ("torch", "torch-compiled", "torch-chunked", "jax-jit", "liger", "sklearn")
 """The ways to call a peer."""
+LINEAR = "linear_cross_entropy"
+"""The one loss outside the registry. Its work's shape is tokens, features and classes."""
+IGNORED = -100
+"""The label that xploss, torch and Liger all skip."""
 
 
 class Work(NamedTuple):
@@ -15,10 +21,23 @@ class Work(NamedTuple):
     shape: tuple[int, ...]
     dtype: str = "float32"
     gradient: bool = True
+    class_axis: int = -1
+    ignored: float = 0.0
+    """The share of the labels that are ignored."""
+
+    @property
+    def differentiated(self) -> int:
+        """How many of the leading inputs get a gradient."""
+        return (2 if self.loss == LINEAR else 1) if self.gradient else 0
 
     def __str__(self) -> str:
         size = " x ".join(f"{n:,}" for n in self.shape)
-        return f"{self.loss}, {size}, {self.dtype}{'' if self.gradient else ', value only'}"
+        notes = {
+            "value only": not self.gradient,
+            f"class_axis={self.class_axis}": self.class_axis != -1,
+            f"{self.ignored:.0%} ignored": self.ignored > 0,
+        }
+        return ", ".join([self.loss, size, self.dtype, *filter(notes.get, notes)])
 
 
 class Target(NamedTuple):
@@ -41,12 +60,33 @@ class Target(NamedTuple):
         return f"at most {self.factor:g}x {'floor' if self.kind == 'floor' else 'peer'}"
 
 
+class Scratch(NamedTuple):
+    """A limit on memory beyond inputs and results, in one of three units."""
+
+    factor: float
+    unit: Literal["GiB", "logits", "peer"]
+
+    def bytes(self, work: Work, peer: int | None) -> float | None:
+        """The most memory that meets the target, or None if the peer it needs did not run."""
+        if self.unit == "peer":
+            return None if peer is None else self.factor * peer
+        if self.unit == "GiB":
+            return self.factor * 2**30
+        tokens, _, classes = work.shape
+        return self.factor * tokens * classes * int(getattr(torch, work.dtype).itemsize)
+
+    def __str__(self) -> str:
+        return f"scratch at most {self.factor:g}{' ' if self.unit == 'GiB' else 'x '}{self.unit}"
+
+
 class Lane(NamedTuple):
     """xploss through one interface, and the peers that it is measured against."""
 
     interface: str
     rivals: tuple[str, ...]
     target: Target | None = None
+    """The main one, which the chart marks."""
+    also: tuple[Target | Scratch, ...] = ()
 
 
 class Race(NamedTuple):

@@ -1,6 +1,6 @@
 """Runs one race: checks every contestant, then times them together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 import xploss
 from benchmarks import contestants, inputs, measure
 from benchmarks.contestants import Contestant, Tensors
-from benchmarks.plan import Lane, Race
+from benchmarks.plan import LINEAR, Lane, Race, Scratch, Work
 
 TOLERANCE = {"float32": 1e-4, "bfloat16": 2e-2}
 """The largest error that counts as right, relative to the float64 result's norm."""
@@ -17,15 +17,17 @@ TOLERANCE = {"float32": 1e-4, "bfloat16": 2e-2}
 
 @dataclass
 class Finish:
-    """One contestant's results. Those after `peak_bytes` are for xploss alone."""
+    """One contestant's results. Those after `scratch_bytes` are for xploss alone."""
 
     label: str
     errors: list[float]
-    """Of the value, then of the gradient."""
+    """Of the value, then of each gradient."""
     right: bool
     seconds: float
     floor_ratio: float
     peak_bytes: int | None
+    scratch_bytes: int | None
+    """The peak, less the results."""
     interface: str | None = None
     path: str | None = None
     best_peer: str | None = None
@@ -33,6 +35,11 @@ class Finish:
     target: str | None = None
     target_speedup: float | None = None
     met: bool | None = None
+    also: dict[str, bool] = field(default_factory=dict)
+    """Whether each of the lane's other targets was met."""
+
+    def verdicts(self) -> dict[str, bool]:
+        return ({self.target: bool(self.met)} if self.target else {}) | self.also
 
 
 @dataclass
@@ -42,7 +49,10 @@ class Outcome:
     shape: tuple[int, ...]
     dtype: str
     gradient: bool
+    class_axis: int
+    ignored: float
     floor_seconds: float
+    """Of the memory traffic, or for a linear loss of its three matrix products."""
     finishes: list[Finish]
 
 
@@ -64,7 +74,7 @@ def _check(contestant: Contestant, exact: Tensors) -> tuple[list[float], str]:
     return errors, path or "traced"
 
 
-def _judge(finish: Finish, lane: Lane, peers: list[Finish], floor: float) -> None:
+def _judge(finish: Finish, work: Work, lane: Lane, peers: list[Finish], floor: float) -> None:
     best = min(peers, key=lambda peer: peer.seconds, default=None)
     allowed = lane.target.seconds(best.seconds if best else None, floor) if lane.target else None
     if best:
@@ -72,32 +82,61 @@ def _judge(finish: Finish, lane: Lane, peers: list[Finish], floor: float) -> Non
         finish.target_speedup = best.seconds / allowed if allowed else None
     if allowed:
         finish.target, finish.met = str(lane.target), finish.seconds <= allowed
+    for target in lane.also:
+        found: float | None
+        if isinstance(target, Scratch):
+            found, limit = (
+                finish.scratch_bytes,
+                target.bytes(work, best.scratch_bytes if best else None),
+            )
+        else:
+            found, limit = finish.seconds, target.seconds(best.seconds if best else None, floor)
+        if found is not None and limit is not None:
+            finish.also[str(target)] = found <= limit
+
+
+def _entrants(variants: dict[str, Contestant], device: str, effort: measure.Effort) -> list[str]:
+    """A rival at its defaults, and at its fastest other setting."""
+    labels = list(variants)
+    if len(labels) < 3:
+        return labels
+    tuned = {label: variants[label] for label in labels[1:]}
+    times = measure.seconds(tuned, device, effort._replace(rounds=min(effort.rounds, 2)))
+    return [labels[0], min(times, key=times.__getitem__)]
 
 
 def run(race: Race, device: str, seed: int, effort: measure.Effort, copy_rate: float) -> Outcome:
     work = race.work
     torch.compiler.reset()  # past a few shapes, torch.compile refuses to compile a function again
+    torch.cuda.empty_cache()  # JAX cannot use what torch holds in reserve
     data = inputs.draw(work, device, seed)
     lanes = {f"xploss, {lane.interface}": lane for lane in race.lanes}
-    field = {label: contestants.ours(lane.interface, work, data) for label, lane in lanes.items()}
+    runners = {label: contestants.ours(lane.interface, work, data) for label, lane in lanes.items()}
     labels = {}
     for rival in dict.fromkeys(rival for lane in race.lanes for rival in lane.rivals):
-        if found := contestants.peer(rival, work, data):
-            labels[rival], field[found[0]] = found
+        variants = contestants.variants(rival, work, data)
+        labels[rival] = _entrants(variants, device, effort)
+        runners |= {label: variants[label] for label in labels[rival]}
 
-    exact = contestants.reference(work, data)
-    checks = {label: _check(contestant, exact) for label, contestant in field.items()}
+    exact, checks = contestants.reference(work, data), {}
+    for label, contestant in runners.items():
+        torch.cuda.empty_cache()
+        checks[label] = _check(contestant, exact)
     written = sum(x.numel() for x in exact) * data[0].element_size()
-    floor = (sum(x.nbytes for x in data) + written) / copy_rate
     del exact
 
+    products = {"floor": contestants.products(data)} if work.loss == LINEAR else {}
+    times = measure.seconds(runners | products, device, effort)
+    floor = times.pop("floor", (sum(x.nbytes for x in data) + written) / copy_rate)
     finishes = {}
-    for label, seconds in measure.seconds(field, device, effort).items():
-        errors, peak = checks[label][0], measure.peak_bytes(field[label], device)
+    for label, seconds in times.items():
+        errors, peak = checks[label][0], measure.peak_bytes(runners[label], device)
         right = all(error <= TOLERANCE[work.dtype] for error in errors)
-        finishes[label] = Finish(label, errors, right, seconds, seconds / floor, peak)
+        scratch = None if peak is None else max(peak - written, 0)
+        finishes[label] = Finish(label, errors, right, seconds, seconds / floor, peak, scratch)
     for label, lane in lanes.items():
         finish = finishes[label]
         finish.interface, finish.path = lane.interface, checks[label][1]
-        _judge(finish, lane, [finishes[labels[r]] for r in lane.rivals if r in labels], floor)
+        peers = [finishes[name] for rival in lane.rivals for name in labels[rival]]
+        _judge(finish, work, lane, peers, floor)
     return Outcome(str(work), *work, floor, list(finishes.values()))

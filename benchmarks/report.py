@@ -10,11 +10,12 @@ from typing import Any
 
 import torch
 
+from benchmarks.plan import LINEAR
 from benchmarks.race import Finish, Outcome
 from benchmarks.startup import Startup
 
-_PACKAGES = "xploss numpy numba torch triton jax optax scikit-learn liger-kernel"
-_ROW = "  {:28}{:9}{:>10}{:>11}{:>9}{:>8}{:>9}  {}"
+_PACKAGES = "xploss numpy numba torch triton jax optax scikit-learn liger-kernel transformers"
+_ROW = "  {:38}{:15}{:>10}{:>13}{:>13}{:>9}{:>8}{:>9}  {}"
 _VERDICTS = {True: "met", False: "MISSED"}
 
 
@@ -44,15 +45,19 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e3:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
 
 
+def mebibytes(count: int | None) -> str:
+    return "?" if count is None else f"{count / 2**20:,.1f} MiB"
+
+
 def _line(finish: Finish) -> str:
     notes = [] if finish.right else ["WRONG RESULT"]
-    if finish.met is not None:
-        notes.append(f"{finish.target}: {_VERDICTS[finish.met]}")
+    notes += [f"{target}: {_VERDICTS[met]}" for target, met in finish.verdicts().items()]
     return _ROW.format(
         finish.label,
         finish.path or "",
         duration(finish.seconds),
-        "?" if finish.peak_bytes is None else f"{finish.peak_bytes / 2**20:,.1f} MiB",
+        mebibytes(finish.peak_bytes),
+        mebibytes(finish.scratch_bytes),
         f"{finish.floor_ratio:,.{2 if finish.floor_ratio < 100 else 0}f}x",
         f"{max(finish.errors):.0e}",
         "" if finish.speedup is None else f"{finish.speedup:.2f}x",
@@ -61,9 +66,14 @@ def _line(finish: Finish) -> str:
 
 
 def table(outcome: Outcome) -> str:
-    """The speed-up is over the best of the peers that the row races against."""
-    head = _ROW.format("", "path", "time", "memory", "/ floor", "error", "speed-up", "target")
-    title = f"\n{outcome.title} (floor {duration(outcome.floor_seconds)})"
+    """The speed-up is over the best of the peers that the row races against.
+
+    Memory is what a call adds to its inputs, and scratch is that less the results.
+    """
+    columns = ("path", "time", "memory", "scratch", "/ floor", "error", "speed-up", "target")
+    head = _ROW.format("", *columns)
+    basis = ", its three matrix products" if outcome.loss == LINEAR else ""
+    title = f"\n{outcome.title} (floor {duration(outcome.floor_seconds)}{basis})"
     return "\n".join([title, head, *map(_line, outcome.finishes)])
 
 

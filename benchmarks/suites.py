@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from benchmarks.inputs import has_rows
 from benchmarks.peers import peers_of
-from benchmarks.plan import Lane, Race, Target, Work
+from benchmarks.plan import LINEAR, Lane, Race, Scratch, Target, Work
 from xploss._core.registry import REGISTRY
 
 _TRAINING = ("torch", "torch-compiled", "jax-jit")
@@ -65,7 +65,45 @@ def registry(device: str) -> Iterator[Race]:
                 yield Race(work._replace(gradient=False), size, values)
 
 
-SUITES = {"targets": targets, "registry": registry}
+_JAX_LINEAR = Lane("jax-jit", ("jax-jit",), Target("behind", 1.05), (Scratch(0.2, "peer"),))
+
+
+def _cpu_language() -> Iterator[Race]:
+    work, rivals = Work(LINEAR, (4096, 256, 32000)), ("torch", "torch-chunked")
+    for ignored, factor, traced in ((0.0, 1.0, (_JAX_LINEAR,)), (0.5, 2.0, ())):
+        target, memory = Target("ahead", factor), (Scratch(0.25, "logits"),)
+        eager = (Lane(name, rivals, target, memory) for name in ("numpy", "torch"))
+        yield Race(work._replace(ignored=ignored), "large", (*eager, *traced))
+    lanes = (Lane("numpy", _TRAINING), Lane("torch", _TRAINING), Lane("jax-jit", ("jax-jit",)))
+    for work in (
+        Work(_SOFTMAX, (2**23, 2)),
+        Work(_SOFTMAX, (1024, 50257)),
+        Work(_SOFTMAX, (16, 21, 256, 256), class_axis=1),
+    ):
+        yield Race(work, "large", lanes)
+
+
+def _cuda_language() -> Iterator[Race]:
+    rivals = ("torch", "torch-compiled", "liger")
+    for rows, classes in ((16384, 32000), (8192, 50257), (8192, 128256), (4096, 262144)):
+        floor = Target("floor", 1.25 if classes % 2 else 1.12)
+        lanes = (
+            Lane("torch", rivals[1:], floor, (Target("ahead", 1.8),)),
+            Lane("jax-jit", ("jax-jit",), Target("ahead", 2.5)),
+        )
+        yield Race(Work(_SOFTMAX, (rows, classes), "bfloat16"), "large", lanes)
+    work, memory = Work(LINEAR, (16384, 2048, 128256), "bfloat16"), (Scratch(1.5, "GiB"),)
+    yield Race(work, "large", (Lane("torch", rivals, Target("floor", 1.1), memory), _JAX_LINEAR))
+    half = Lane("torch", rivals, Target("ahead", 1.8), memory)
+    yield Race(work._replace(ignored=0.5), "large", (half,))
+
+
+def language(device: str) -> Iterator[Race]:
+    """The targets for language models: wide softmax, and cross-entropy without the logits."""
+    return _cpu_language() if device == "cpu" else _cuda_language()
+
+
+SUITES = {"targets": targets, "language": language, "registry": registry}
 
 
 def narrowed(

@@ -130,3 +130,37 @@ def test_filters_that_leave_nothing_are_refused(run, capsys):
     with pytest.raises(SystemExit):
         run("--loss sst")
     assert "pass --suite registry" in capsys.readouterr().err
+
+
+def test_the_language_suite_checks_both_gradients_and_judges_memory(run, capsys):
+    status, record = run("--suite language --loss linear_cross_entropy")
+
+    assert status == 0
+    whole, half = map(finishes, record["races"])
+    for finish in (*whole.values(), *half.values()):
+        assert finish["right"]
+        assert len(finish["errors"]) == 3
+    assert sum(label.startswith("torch-chunked") for label in half) == 2  # default, and tuned
+    assert half["xploss, numpy"]["target"] == "2x ahead"
+    ours, peer = whole["xploss, jax-jit"], whole["optax, jit"]
+    met = ours["scratch_bytes"] <= 0.2 * peer["scratch_bytes"]
+    assert ours["also"] == {"scratch at most 0.2x peer": met}
+    assert "50% ignored" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("loss", "shape", "options"),
+    [
+        ("linear_cross_entropy", (11, 3, 7), {"ignored": 0.5}),
+        ("softmax_cross_entropy", (2, 7, 3, 4), {"class_axis": 1}),
+    ],
+)
+def test_the_reference_in_blocks_agrees_with_torch(load, monkeypatch, loss, shape, options):
+    contestants = load("contestants")
+    monkeypatch.setattr(contestants, "_BLOCK", 2 * 7)
+    work = load("plan").Work(loss, shape, "float64", **options)
+    data = load("inputs").draw(work, "cpu", seed=0)
+    expected = contestants.peer("torch", work, data)[1].run()
+
+    for found, exact in zip(contestants.reference(work, data), expected, strict=True):
+        np.testing.assert_allclose(found, exact.detach(), rtol=1e-12, atol=1e-15)
