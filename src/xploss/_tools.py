@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from xploss._backends import evaluate, find
-from xploss._backends.base import seeded
+from xploss._backends.seeds import seeded
 from xploss._core.engine import STATE, Route, entered
+from xploss._core.linear import ROW_LOSSES
 from xploss._core.registry import REGISTRY
 from xploss._core.types import Array
-from xploss._patterns import Loss
+from xploss._patterns import Classes, Loss
+
+Place: TypeAlias = int | str
 
 
 def _require_function(tool: str, function: Any) -> None:
@@ -21,19 +24,40 @@ def _require_function(tool: str, function: Any) -> None:
 
 
 def _value_and_grad(
-    function: Callable[..., Array], /, prediction: Array, *args: Any, **kwargs: Any
-) -> tuple[Array, Array]:
-    backend = find((prediction, *args, *kwargs.values()))
-    value, slope = backend.value_and_grad(lambda x: function(x, *args, **kwargs), prediction)
-    return value, slope
+    function: Callable[..., Array], argnums: Place | tuple[Place, ...], /, *args: Any, **kwargs: Any
+) -> tuple[Array, Any]:
+    given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
+    places = argnums if isinstance(argnums, tuple) else (argnums,)
+    if places == (0,) and not args and "prediction" in kwargs:
+        places = ("prediction",)
+    for place in places:
+        if given.get(place) is None:
+            raise TypeError(
+                f"value_and_grad: argnums has {place!r}, but the call has no such argument. "
+                "Give a position for a positional argument, and a name for a keyword."
+            )
+
+    def moved(*arrays: Array) -> Array:
+        now = given | dict(zip(places, arrays, strict=True))
+        return function(*(now[i] for i in range(len(args))), **{name: now[name] for name in kwargs})
+
+    value, slopes = find(given.values()).value_and_grad(moved, [given[place] for place in places])
+    return value, tuple(slopes) if isinstance(argnums, tuple) else slopes[0]
 
 
-def value_and_grad(function: Callable[..., Array]) -> Callable[..., tuple[Array, Array]]:
+def value_and_grad(
+    function: Callable[..., Array], argnums: Place | tuple[Place, ...] = 0
+) -> Callable[..., tuple[Array, Any]]:
     """Make `function` return its value and the gradient of the value's sum, in one sweep.
 
-    The gradient is by the first argument, and has that argument's shape and float dtype. On
-    torch and JAX, `function` is anything that the framework can differentiate. On NumPy it is
-    one xploss loss or score, or a wrapper that only passes arguments on to one.
+    A gradient has its argument's shape and float dtype. On torch and JAX, `function` is
+    anything that the framework can differentiate. On NumPy it is one xploss loss or score, or
+    a wrapper that only passes arguments on to one.
+
+    Parameters
+    ----------
+    argnums
+        What to differentiate by: a position, or a keyword's name. A tuple gives a tuple.
 
     Examples
     --------
@@ -42,13 +66,15 @@ def value_and_grad(function: Callable[..., Array]) -> Callable[..., tuple[Array,
     (np.float64(2.0625), array([0.25, 1.  ]))
     """
     _require_function("value_and_grad", function)
-    return partial(_value_and_grad, function)
+    if isinstance(argnums, tuple) and not 0 < len(set(argnums)) == len(argnums):
+        raise ValueError(f"value_and_grad: argnums is {argnums}. Name each argument once.")
+    return partial(_value_and_grad, function, argnums)
 
 
 def _hessian_diagonal(
     function: Callable[..., Array], /, prediction: Array, *args: Any, **kwargs: Any
 ) -> Array:
-    return seeded(lambda x: function(x, *args, **kwargs), prediction, second=True).derivative
+    return seeded(lambda x: function(x, *args, **kwargs), [prediction], second=True)[1][0]
 
 
 def hessian_diagonal(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -78,7 +104,8 @@ def total_weight(loss: Callable[..., Array], target: Array, **keywords: Any) -> 
         An xploss loss. It decides what an entry is: an element, or a row of classes.
     target
         As for the loss. A loss over classes reads integers as labels here, so pass a
-        one-hot target as floats.
+        one-hot target as floats. For `linear_kl_divergence`, pass any array with one value for
+        each token.
     **keywords
         As for the loss: `weight`, `mask`, `axis`, `ignore_index`, `class_weight` and so on.
 
@@ -88,8 +115,13 @@ def total_weight(loss: Callable[..., Array], target: Array, **keywords: Any) -> 
     >>> print(total_weight(xploss.softmax_cross_entropy, np.array([2, -100, 0])))
     2.0
     """
-    entry = REGISTRY.get(getattr(loss, "__name__", ""))
+    name = getattr(loss, "__name__", "")
+    entry = REGISTRY.get(name)
     definition = entry.definition if entry and entry.function is loss else None
+    if name in ROW_LOSSES and not ROW_LOSSES[name].predicts:
+        definition = ROW_LOSSES[name].definition
+        if not isinstance(definition, Classes):
+            definition = REGISTRY["mse"].definition  # no labels: any array with one value a token
     if not isinstance(definition, Loss) or "denominator" not in definition.keywords:
         raise TypeError(
             f"total_weight: loss is {getattr(loss, '__name__', type(loss).__name__)}. "

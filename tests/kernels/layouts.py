@@ -42,6 +42,12 @@ LAYOUTS = {
     "one row": Layout(CE, (1, 40), labels=True),
     "classes with a tail": Layout(CE, (777, 100), {"class_weight": (100,)}, labels=True),
     "a row longer than a tile": Layout(CE, (3, 50_257), labels=True),
+    "odd rows that fit a tile": Layout(CE, (5, 4099), {"class_weight": (4099,)}, labels=True),
+    "long 16-bit rows": Layout(CE, (3, 20_005), {"z_loss": 0.01}, "bfloat16", labels=True),
+    "long smoothed rows": Layout(
+        CE, (2, 16_400), {"label_smoothing": 0.1, "softcap": 5.0}, "bfloat16", labels=True
+    ),
+    "long unreduced rows": Layout(CE, (3, 17_001), {"reduction": "none"}, "float16", labels=True),
     "smoothed bfloat16 rows": Layout(
         CE, (9, 2048), {"label_smoothing": 0.1, "reduction": "sum"}, "bfloat16", labels=True
     ),

@@ -10,9 +10,11 @@ pytestmark = pytest.mark.torch
 
 PRELUDE = """
 import warnings
+from unittest import mock
 import numpy as np, torch, xploss
 from tests.kernels.layouts import LAYOUTS, build, check
 from tests.kernels.triton_on_cpu import BACKEND, compiled
+from xploss._kernels import cuda
 warnings.simplefilter("ignore", RuntimeWarning)  # from the interpreter's NumPy
 """
 
@@ -42,9 +44,45 @@ def test_backward_rescales_on_the_device_and_bad_labels_give_nan():
     assert run(program, interpret=True).split() == ["0", "0.000625", "nan"]
 
 
+def test_programs_that_give_up_waiting_write_the_same_bits():
+    program = """
+        # The first class of each share has the same logit, so its gradient must be the same.
+        x = torch.randn(2, 5 * 4096, generator=torch.Generator().manual_seed(0))
+        x[:, ::4096] = 1.5
+        for dtype in (torch.float32, torch.float16):
+            with mock.patch.object(cuda, "function", wraps=cuda.function) as built:
+                step = xploss.value_and_grad(xploss.softmax_cross_entropy)
+                _, slope = step(x.to(dtype), torch.tensor([7, 9000]), reduction="sum")
+            right = x.to(dtype).double().softmax(1)[:, ::4096]
+            assert torch.allclose(slope[:, ::4096].double(), right, rtol=2e-3, atol=0)
+            print(built.call_args.args[1].shares, len(slope[0, ::4096].unique()))
+    """
+    assert run(program, interpret=True).split() == ["5", "1"] * 2
+
+
+def test_linear_losses_overwrite_their_logits_rightly():
+    program = """
+        from tests.linear.reference import PAIRS, arguments, gradient
+        for name, (function, reference) in PAIRS.items():
+            keywords = arguments(name, "bias", "mask")
+            given = {key: x for key, x in keywords.items() if key != "hidden"}
+            found = BACKEND.pull_back(function, keywords["hidden"], ("projection",), None, **given)
+            for by, slope in zip(("hidden", "projection"), found):
+                np.testing.assert_allclose(slope, gradient(reference, keywords, by), atol=1e-12)
+        rng = np.random.default_rng(0)
+        hidden, labels = rng.normal(size=(3, 2)), np.array([0, 20_000, 5])
+        keywords = {"projection": rng.normal(size=(20_001, 2)), "target": labels}
+        function, reference = PAIRS["cross_entropy"]
+        (slope,) = BACKEND.pull_back(function, hidden, (), None, **keywords)
+        right = gradient(reference, keywords | {"hidden": hidden}, "hidden")
+        print(np.allclose(slope, right, rtol=0, atol=1e-12))
+    """
+    assert run(program, interpret=True) == "True"
+
+
 def test_kernels_compile_for_sm_90():
     program = """
-        for name, layout in list(LAYOUTS.items())[::3]:
+        for name, layout in [*list(LAYOUTS.items())[::4], ("shared", LAYOUTS["long smoothed rows"])]:
             function, prediction, keywords = build(layout)
             with compiled() as binaries:
                 BACKEND.pull_back(function, prediction, (), None, **keywords)

@@ -15,6 +15,7 @@ from xploss._backends.torch import memory
 from xploss._kernels import cuda
 
 memory.KERNELS["cpu"] = memory.KERNELS["cuda"]
+cuda.PATIENCE = 2  # the interpreter runs one program at a time, so all but the last give up
 BACKEND = Torch("triton", "torch", "fused", "triton", raises=False)
 
 

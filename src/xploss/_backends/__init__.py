@@ -6,17 +6,31 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace, is_array_api_obj, is_jax_array
 
-from xploss._backends.base import Backend, Seed
+from xploss._backends.base import Backend
 from xploss._backends.numpy import NUMPY
+from xploss._backends.seeds import Derived, Opaque, Seed, unseeded
 from xploss._core.call import Definition, Values
 from xploss._core.types import Array
 
 _NEUTRAL = (np.ndarray, np.generic, float, int, str, list, tuple, type(None))
 
 
+class _Seeded(Opaque):
+    """Stands in for the backend of a call that asks for derivatives."""
+
+    def evaluate(self, definition: Definition, arguments: Values) -> Derived:
+        arguments, seeds = unseeded(arguments)
+        return find(arguments.values()).differentiate(definition, arguments, seeds)
+
+
+_SEEDED: Any = _Seeded()
+
+
 def find(values: Iterable[Any]) -> Backend:
     """The backend of the first array that is not NumPy's, or else NumPy."""
     for value in values:
+        if type(value) is Seed:
+            return _SEEDED  # type: ignore[no-any-return]
         if hasattr(value, "__torch_function__"):
             from xploss._backends.torch import TORCH
 
@@ -33,10 +47,4 @@ def find(values: Iterable[Any]) -> Backend:
 
 
 def evaluate(definition: Definition, arguments: Values) -> Array:
-    """Run `definition`. The first of `arguments` is the one that derivatives are taken by."""
-    for name, first in arguments.items():  # noqa: B007 - the cheapest way to the first item
-        break
-    if type(first) is Seed:
-        arguments = {**arguments, name: first.array}
-        return find(arguments.values()).differentiate(definition, arguments, name, first.second)
     return find(arguments.values()).evaluate(definition, arguments)

@@ -1,19 +1,23 @@
 """The portable path, which is all that a library needs if it follows the array API."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, NoReturn
+from typing import Any
 
 import array_api_compat
 import numpy as np
 
 from xploss._backends.arrays import ArrayAxes, Arrays
+from xploss._backends.linear import portable
+from xploss._backends.linear.sweep import Products
 from xploss._backends.prepare import prepare
+from xploss._backends.seeds import Derived, Seed, seeded
 from xploss._compiler.interpret import interpret
 from xploss._compiler.record import record
 from xploss._core.call import BATCH, KEPT, ROW, Call, Definition, Space, Values, Wanted
 from xploss._core.engine import STATE, note
+from xploss._core.linear import Job
 from xploss._core.types import Array, Namespace, Value
 
 KERNEL_DTYPES = frozenset(
@@ -22,40 +26,6 @@ KERNEL_DTYPES = frozenset(
 )
 
 Rule = Callable[[Call, Space, Values], Array]
-
-
-class Opaque:
-    """Stands in for an array while xploss differentiates, and refuses any other use."""
-
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise TypeError(
-            "hessian_diagonal, and value_and_grad without torch or JAX, differentiate a single "
-            "xploss function, but the function given does arithmetic of its own. Pass the loss "
-            "itself or a functools.partial of it, and combine the derivatives afterwards."
-        )
-
-    __array__ = __getattr__ = __getitem__ = __neg__ = __pow__ = __matmul__ = _refuse
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
-    __truediv__ = __rtruediv__ = __rmatmul__ = _refuse
-
-
-class Seed(Opaque):
-    """Passed in place of a loss's first argument, to ask for a derivative by it."""
-
-    def __init__(self, array: Array, second: bool) -> None:
-        self.array, self.second = array, second
-
-
-class Derived(Opaque):
-    """What a loss returns for a `Seed`."""
-
-    def __init__(self, value: Array, derivative: Array) -> None:
-        self.value, self.derivative = value, derivative
-
-
-class Pair(NamedTuple):
-    value: Array
-    derivative: Array
 
 
 class Backend:
@@ -127,11 +97,12 @@ class Backend:
 
     # Running
 
+    def refusal(self) -> str:
+        return 'engine("portable") is in force' if STATE.get().engine == "portable" else ""
+
     def obstacle(self, call: Call) -> str:
         """Why no kernel can run `call` on any backend, or "" if one can."""
-        if STATE.get().engine == "portable":
-            return 'engine("portable") is in force'
-        return "the input is empty" if 0 in call.frame.shape else ""
+        return self.refusal() or ("the input is empty" if 0 in call.frame.shape else "")
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
         call, operands = prepare(self, definition, arguments)
@@ -144,14 +115,56 @@ class Backend:
         return self.derived(call, operands, wanted)
 
     def differentiate(
-        self, definition: Definition, arguments: Values, name: str, second: bool
+        self, definition: Definition, arguments: Values, seeds: dict[str, Seed]
     ) -> Derived:
+        numbers = [name for name in seeds if isinstance(arguments[name], int | float)]
+        arguments = arguments | {name: np.asarray(float(arguments[name])) for name in numbers}
         call, operands = prepare(self, definition, arguments)
-        value, slope = self.outputs(call, operands, Wanted(slopes=(name,), second=second))
-        return Derived(self.checked(call, operands, value), slope)
+        slots = {slot.name: slot for slot in call.frame.slots if slot.kind == "real"}
+        if refused := seeds.keys() - slots.keys():
+            raise TypeError(
+                f"{definition.name}: there is no derivative by {refused.pop()}. "
+                f"Choose from {', '.join(slots)}."
+            )
+        second = any(seed.second for seed in seeds.values())
+        value, *slopes = self.outputs(call, operands, Wanted(slopes=tuple(seeds), second=second))
+        for i, name in enumerate(seeds):
+            # An operand that was broadcast gets the sum over its copies.
+            if tuple(slopes[i].shape) != tuple(operands[name].shape):
+                aligned = slots[name].shape or call.frame.aligned(0)
+                sizes = [aligned[axis] for axis in call.frame.axes(slots[name].span)]
+                total = self.sum(slopes[i], tuple(a for a, n in enumerate(sizes) if n == 1))
+                slopes[i] = self.xp.reshape(total, operands[name].shape)
+        return Derived(self.checked(call, operands, value), seeds, slopes)
 
-    def value_and_grad(self, function: Callable[[Array], Array], x: Array) -> Pair:
-        return seeded(function, x, second=False)
+    def value_and_grad(
+        self, function: Callable[..., Array], arrays: Sequence[Array]
+    ) -> tuple[Array, Sequence[Array]]:
+        return seeded(function, arrays)
+
+    def unchecked(self, definition: Definition, arguments: Values) -> Array:
+        """The value under the library's autodiff, with NaN for what is outside its domain."""
+        return self.formula(*prepare(self, definition, arguments))
+
+    # Linear losses
+
+    def on_cpu(self, array: Array) -> bool:
+        return self.readable(array)
+
+    def product_dtype(self, arrays: Sequence[Array], working: str) -> str:
+        """The dtype in which to multiply `arrays`, whose loss is in the dtype `working`."""
+        return working
+
+    def recomputed(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, keeping none of its intermediates for autodiff."""
+        return function
+
+    def linear(self, job: Job, operands: Values) -> list[Array]:
+        note(job.name, "portable", f"there are no kernels for {self.name} arrays")
+        return portable.run(self, job, operands)
+
+    def products(self) -> Products:
+        raise TypeError(f"Linear losses have no gradients on {self.name}. Use NumPy, torch or JAX.")
 
     def _enter(self, call: Call, operands: Values, wanted: Wanted) -> tuple[Space, Values]:
         """The operands in the working precision, each with the frame's rank or 0-d."""
@@ -227,15 +240,3 @@ class Backend:
                 f"{definition.name}: {name}{place} is {found:.9g}, but must be {text}. "
                 f"{domain.advice}"
             )
-
-
-def seeded(function: Callable[[Array], Any], x: Array, second: bool) -> Pair:
-    """Differentiate an xploss function from its recorded graph."""
-    result = function(Seed(x, second))
-    if not isinstance(result, Derived):
-        tool = "hessian_diagonal" if second else "value_and_grad"
-        raise TypeError(
-            f"{tool}: the function returned a {type(result).__name__}. "
-            "Pass one xploss loss or score, such as xploss.mse."
-        )
-    return Pair(result.value, result.derivative)

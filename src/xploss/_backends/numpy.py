@@ -9,9 +9,11 @@ import numpy as np
 
 from xploss._backends import pages
 from xploss._backends.base import KERNEL_DTYPES, Backend
+from xploss._backends.linear.sweep import Sweep
 from xploss._backends.prepare import prepare
 from xploss._core.call import Call, Definition, Values, Wanted
 from xploss._core.engine import STATE, note
+from xploss._core.linear import Job
 from xploss._core.types import Array, Shape
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 _SMALL = 1 << 15
 """Elements below which a value alone is not worth loading numba for."""
+_IN_CACHE = 1 << 22
 
 
 class NumPy(Backend):
@@ -66,6 +69,36 @@ class NumPy(Backend):
             results = list(_plan(call, wanted, layouts).run(operands))
         return [x if x.ndim else x[()] for x in results]
 
+    def linear(self, job: Job, operands: Values) -> list[Array]:
+        with self.quiet():
+            return Sweep(self, Products(), job, operands).outputs
+
+    def products(self) -> "Products":
+        return Products()
+
+
+class Products:
+    """`xploss._backends.linear.sweep.Products`."""
+
+    def empty(self, shape: Shape, dtype: str, like: Array) -> Array:
+        return np.empty(shape, dtype)
+
+    def project(self, x: Array, matrix: Array, bias: Array | None, out: Array) -> None:
+        np.matmul(x, matrix.T, out=out)
+        if bias is not None:
+            out += bias
+
+    def add_product(self, total: Array, a: Array, b: Array, first: bool) -> None:
+        if first:
+            np.matmul(a, b, out=total)
+            return
+        rows = max(1, _IN_CACHE // total[0].nbytes)  # NumPy cannot add as it multiplies
+        for start in range(0, len(total), rows):
+            total[start : start + rows] += a[start : start + rows] @ b
+
+    def kept(self, mask: Array) -> Array:
+        return np.flatnonzero(mask)
+
 
 class Memory:
     """`xploss._kernels.kernel.Memory`."""
@@ -102,6 +135,8 @@ def _obstacle(call: Call, operands: Values, wanted: Wanted) -> str:
     engine = STATE.get().engine
     if engine == "auto" and not wanted.slopes and 0 < math.prod(call.frame.shape) < _SMALL:
         return f"the value of fewer than {_SMALL:,} NumPy elements is not worth loading numba"
+    if others := set(wanted.slopes) - set(call.definition.data):
+        return f"the kernels give no gradient by {others.pop()}"
     for name, x in operands.items():
         if type(x) is np.ndarray and not (
             x.dtype.isnative and x.flags.aligned and _name(x.dtype) in KERNEL_DTYPES

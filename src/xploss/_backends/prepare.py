@@ -14,20 +14,18 @@ from xploss._core.types import Array
 if TYPE_CHECKING:
     from xploss._backends.base import Backend
 
-_DATA = ("prediction", "target")
-
 
 def prepare(backend: Backend, definition: Definition, arguments: Values) -> tuple[Call, Values]:
     """The call, and its operands in the order of its slots."""
-    function = definition.name
+    function, data = definition.name, definition.data
     settings: Values = {}
     operands: Values = {}
     for name, value in arguments.items():
-        if name not in _DATA and name not in definition.keywords:
+        if name not in data and name not in definition.keywords:
             raise _unknown(definition, name)
         if name in SETTINGS or (name == "multioutput" and isinstance(value, str)):
             settings[name] = value
-        elif name in _DATA or (name == "mask" and value is not None):
+        elif name in data or (name == "mask" and value is not None):
             operands[name] = value
         elif isinstance(value, int | float | np.integer | np.floating):
             operands[name] = value.item() if isinstance(value, np.generic) else value
@@ -39,9 +37,9 @@ def prepare(backend: Backend, definition: Definition, arguments: Values) -> tupl
 
     anchor = next((value for value in operands.values() if backend.owns(value)), None)
     kinds: dict[str, Kind] = {}
-    dtype = ""
+    dtype, counts_labels = "", False
     for name, value in operands.items():
-        if name not in _DATA and name != "mask" and isinstance(value, int | float):
+        if name not in data and name != "mask" and isinstance(value, int | float):
             kinds[name] = "real" if isinstance(value, float) else "index"
             continue
         native = backend.owns(value)
@@ -49,10 +47,11 @@ def prepare(backend: Backend, definition: Definition, arguments: Values) -> tupl
         own = backend.dtype_name(array) if native else array.dtype.name
         kinds[name] = _kind(function, name, own)
         if not dtype:
+            counts_labels = name == "target" and kinds[name] != "real"  # then the weights decide
             weak = not native and not hasattr(value, "dtype")
             wide = weak or own in ("int32", "int64", "uint32", "uint64")
             dtype = backend.default_float() if wide else backend.precision(own)
-        elif name == "target" and native and own == "float64":
+        elif native and own == "float64" and (name in data or counts_labels):
             dtype = own
         if native:
             operands[name] = backend.settle(function, name, array, anchor)

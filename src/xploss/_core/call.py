@@ -114,6 +114,8 @@ class Definition(Protocol):
     name: str
     registered: bool
     """Whether the registry finds it by its name."""
+    data: tuple[str, ...]
+    """The arguments that are always arrays."""
     keywords: Mapping[str, Any]
     domains: Mapping[str, Domain]
 
@@ -144,6 +146,8 @@ class Wanted(NamedTuple):
     """Whether an extra operand, "upstream", weights that sum."""
     second: bool = False
     """Whether the slopes give way to the diagonals of their Hessians."""
+    in_place: bool = False
+    """Whether a kernel may write each slope over its operand."""
 
     def slots(self, frame: Frame) -> tuple[Slot, ...]:
         if not self.upstream:

@@ -19,10 +19,8 @@ class Entry(NamedTuple):
 REGISTRY: dict[str, Entry] = {}
 
 
-def register(
-    definition: Definition, *, examples: Sequence[Mapping[str, Any]] = ()
-) -> Callable[[FunctionT], FunctionT]:
-    """List a function, unwrapped, and spell out its shared keywords in its signature."""
+def spell_out(definition: Definition) -> Callable[[FunctionT], FunctionT]:
+    """Show a function's shared keywords in its signature. It stays unwrapped."""
 
     def decorate(function: FunctionT) -> FunctionT:
         signature = inspect.signature(function)
@@ -33,8 +31,19 @@ def register(
             if name not in signature.parameters
         ]
         function.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
+        return function
+
+    return decorate
+
+
+def register(
+    definition: Definition, *, examples: Sequence[Mapping[str, Any]] = ()
+) -> Callable[[FunctionT], FunctionT]:
+    """List a function of a prediction and a target, and spell out its keywords."""
+
+    def decorate(function: FunctionT) -> FunctionT:
         REGISTRY[definition.name] = Entry(function, definition, ({}, *examples))
         definition.registered = True
-        return function
+        return spell_out(definition)(function)
 
     return decorate

@@ -52,20 +52,31 @@ class Kernel:
     outer_rank: int
     guard: int | None
     """A port that holds one value. If that is 1, the kernel does nothing."""
+    in_place: bool
+    """Whether a result may share its memory with an input. Then only the last pass may write."""
 
     def describe(self) -> str:
-        head = (self.dtype, *self.ports, self.numbers, self.outer_rank, self.guard)
+        head = (self.dtype, *self.ports, self.numbers, self.outer_rank, self.guard, self.in_place)
         return "\n".join([*map(str, head), listing(self.results)])
 
     def lowered(self, rough: bool = False) -> tuple[list[Pass], list[tuple[int, Node]]]:
         """The passes in order, then the results that have one value for each row."""
         results = expand(self.results, self.dtype, rough)
+        passes = row_passes(results, [port.wide for port in self.ports], late=self.in_place)
+        # Picked elements are read first: a result may overwrite them, and a GPU then has them
+        # by the time that a row's sums are known.
+        picks = [node for node in ordered(results) if node.op == "pick"]
+        for one in passes[:1]:
+            one.needs.extend(p for p in picks if not any(n.op in REDUCTIONS for n in ordered([p])))
         narrow = [(port, node) for port, node in enumerate(results) if not self.ports[port].wide]
-        return row_passes(results, [port.wide for port in self.ports]), narrow
+        return passes, narrow
 
 
-def row_passes(results: list[Node], wide: Sequence[bool]) -> list[Pass]:
-    """One loop for each depth of reduction. The results that are `wide` are stored in them."""
+def row_passes(results: list[Node], wide: Sequence[bool], late: bool = False) -> list[Pass]:
+    """One loop for each depth of reduction. The results that are `wide` are stored in them.
+
+    Each is stored as soon as it is known, or with `late`, once all are.
+    """
     depth: dict[Node, int] = {}
     passes: dict[int, Pass] = {}
     for node in ordered(results):
@@ -75,7 +86,8 @@ def row_passes(results: list[Node], wide: Sequence[bool]) -> list[Pass]:
             depth[node] += 1
     for port, node in enumerate(results):
         if wide[port]:
-            passes.setdefault(depth[node], Pass([], [], [])).stores.append((port, node))
+            level = max(depth[result] for result in results) if late else depth[node]
+            passes.setdefault(level, Pass([], [], [])).stores.append((port, node))
     for reductions, stores, needs in passes.values():
         roots = [node.args[0] for node in reductions] + [node for _, node in stores]
         needs += [n for n in ordered(roots, per_row) if per_row(n) and n.op != "constant"]
@@ -94,6 +106,7 @@ def kernel(
     inputs: tuple[int, ...],
     outer_rank: int,
     guard: int | None,
+    in_place: bool,
 ) -> Kernel:
     """`inputs` gives the port, or the place past the ports, of each of the stage's inputs."""
     renamed = {
@@ -107,7 +120,9 @@ def kernel(
             node = apply(sink.op, node, detail=ROW)
         results.append(node / divisor[0] if divisor else node)
     numbers = sorted((n.detail, n.kind) for n in renamed.values() if n.detail >= len(ports))
-    return Kernel(dtype, ports, tuple(kind for _, kind in numbers), results, outer_rank, guard)
+    return Kernel(
+        dtype, ports, tuple(kind for _, kind in numbers), results, outer_rank, guard, in_place
+    )
 
 
 Launch = Callable[[Sequence[Array], Sequence[float]], None]
@@ -129,7 +144,8 @@ class Memory(Protocol):
 class Device(Protocol):
     """A module that compiles and launches kernels."""
 
-    def tile(self, nest: Nest, /) -> Tiling: ...
+    def tile(self, nest: Nest, alone: bool, /) -> Tiling:
+        """With `alone`, no two parts may share a row that has several passes."""
 
     def launcher(
         self, kernel: Kernel, nest: Nest, tiling: Tiling, splits: Sequence[int], memory: Memory, /

@@ -70,6 +70,8 @@ class Plan:
                 strides = layout.aligned_strides(view.shape, view.strides, aligned)
                 self._arrays[slot.name] = view.dtype, slot.span, strides
         self._order = layout.memory_order(self._arrays[frame.slots[0].name][2], frame.shape)
+        self._in_place = wanted.in_place
+        self._aliases: list[tuple[int, str]] = []
         self._sizes: dict[Any, Any] = {}
         self._steps = [self._step(stage) for stage in stages(recording)]
         self._results = getter(range(len(recording.outputs)))
@@ -77,6 +79,8 @@ class Plan:
     def run(self, operands: Values, into: Sequence[Array] | None = None) -> Sequence[Array]:
         """The outputs. `into` offers arrays for them, from an earlier run of equal layout."""
         held: dict[Any, Any] = {**self._sizes, **operands}
+        for key, name in self._aliases:
+            held[key] = held[name]
         if into:
             held.update(enumerate(into))
         for launch, arrays, numbers, allocators, unfinished in self._steps:
@@ -102,6 +106,9 @@ class Plan:
                 sink.span,
                 aligned,
             )
+            if self._in_place and sink.like:
+                self._arrays[sink.key] = self._arrays[sink.like]
+                self._aliases.append((sink.key, sink.like))
             declared.append((shape, strides))
         return declared
 
@@ -117,7 +124,7 @@ class Plan:
 
         dtypes, spans, strides = zip(*(self._arrays[key] for key in arrays), strict=True)
         nest = layout.nest(stage, frame, self._order, list(strides), list(spans))
-        tiling = self._device.tile(nest)
+        tiling = self._device.tile(nest, self._in_place or self._guarded)
         splits = [tiling.chunk * stride for stride in nest.inner.strides]
         totals: dict[int, str] = {}
         allocators, unfinished = [], []
@@ -150,7 +157,9 @@ class Plan:
         )
         ports = tuple(describe(port) for port in range(len(arrays)))
         guard = arrays.index("upstream") if self._guarded else None
-        code = kernel(stage, self._call.dtype, ports, places, len(nest.outer), guard)
+        code = kernel(
+            stage, self._call.dtype, ports, places, len(nest.outer), guard, self._in_place
+        )
         launch = self._device.launcher(code, nest, tiling, splits, self._memory)
         return _Step(
             launch, getter(arrays), getter(names[i] for i in numbers), allocators, unfinished

@@ -169,7 +169,7 @@ class Classes(Loss):
 
     def violations(self, space: Space, values: Values) -> Iterator[Violation]:
         clean, _ = self.dropped(space, values)
-        if "stray" in clean and ("prediction" in clean or "class_weight" in clean):
+        if "stray" in clean and (self.reduction != "divisor" or "class_weight" in clean):
             yield Violation("target", clean["stray"], _LABEL)
         yield from self.outside(space, clean)
 

@@ -30,6 +30,7 @@ class Pattern:
     """
 
     registered = False
+    data: tuple[str, ...] = DATA
     shared: ClassVar[Mapping[str, Any]] = {"weight": None, "mask": None}
     shared_domains: ClassVar[Mapping[str, Domain]] = {}
     implied: ClassVar[dict[str, Any]] = {}

@@ -1,17 +1,19 @@
 """JAX arrays and tracers: the formula under XLA."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from xploss._backends.base import Backend, Pair
-from xploss._backends.jax import rule
+from xploss._backends.base import Backend
+from xploss._backends.jax import pallas, rule
+from xploss._backends.jax.linear import run as run_linear
 from xploss._backends.prepare import prepare
 from xploss._core.call import Call, Definition, Values, Wanted
 from xploss._core.engine import note
+from xploss._core.linear import Job
 from xploss._core.types import Array
 
 
@@ -54,22 +56,42 @@ class Jax(Backend):
         call, operands = prepare(self, definition, arguments)
         plain = bool(self.obstacle(call))
         slope = "JAX's autodiff" if plain else "its recorded derivative"
-        note(definition.name, "xla", f"XLA fuses the formula and {slope}")
+        reason = f"XLA fuses the formula and {slope}"
+        if not plain and pallas.suits(call, operands):
+            reason += ", with a Pallas kernel on the GPU for the gradient by the prediction"
+        note(definition.name, "xla", reason)
         return self.checked(call, operands, _value(call, plain)(operands))
 
     def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
         note(call.definition.name, "xla", "XLA fuses the formula and its recorded derivative")
         return list(_outputs(call, wanted)(operands))
 
-    def value_and_grad(self, function: Callable[[Array], Array], x: Array) -> Pair:
-        x = jnp.asarray(x)
-        if not jnp.issubdtype(x.dtype, jnp.inexact):
-            return super().value_and_grad(function, x)
-        value, pull_back = jax.vjp(function, x)
-        return Pair(value, pull_back(jnp.ones_like(value))[0])
+    def value_and_grad(
+        self, function: Callable[..., Array], arrays: Sequence[Array]
+    ) -> tuple[Array, Sequence[Array]]:
+        arrays = [jnp.asarray(x) for x in arrays]
+        if not all(jnp.issubdtype(x.dtype, jnp.inexact) for x in arrays):
+            return super().value_and_grad(function, arrays)
+        value, pull_back = jax.vjp(function, *arrays)
+        return value, pull_back(jnp.ones_like(value))
+
+    def unchecked(self, definition: Definition, arguments: Values) -> Array:
+        call, operands = prepare(self, definition, arguments)
+        return _value(call, bool(self.obstacle(call)))(operands)
+
+    def on_cpu(self, array: Array) -> bool:
+        return bool(jax.default_backend() == "cpu")
+
+    def product_dtype(self, arrays: Sequence[Array], working: str) -> str:
+        return str(jnp.result_type(*arrays))
+
+    def linear(self, job: Job, operands: Values) -> list[Array]:
+        note(job.name, "xla", "XLA scans over chunks of tokens")
+        return list(_linear(job, operands))
 
 
 JAX = Jax(jnp)
+_linear = jax.jit(partial(run_linear, JAX), static_argnums=0)
 
 
 # One XLA program for each call, so that eager calls are fused too.
@@ -77,7 +99,11 @@ JAX = Jax(jnp)
 
 @lru_cache(maxsize=1024)
 def _value(call: Call, plain: bool) -> Any:
-    return jax.jit(partial(JAX.formula, call, rule=None if plain else rule.compute), inline=True)
+    def formula(operands: Values) -> Array:
+        ruled = partial(rule.compute, operands=operands)
+        return JAX.formula(call, operands, None if plain else ruled)
+
+    return jax.jit(formula, inline=True)
 
 
 @lru_cache(maxsize=1024)

@@ -4,7 +4,7 @@ Autodiff of a careful formula keeps many arrays of the input's size. The recorde
 one expression, which XLA fuses with the value.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -38,7 +38,7 @@ def with_rule(function: Callable[[Values], Any], rule: Callable[[Values, Values]
     return wrapped
 
 
-def compute(call: Call, space: Space, values: Values, operands: Mapping[str, Array] = {}) -> Array:
+def compute(call: Call, space: Space, values: Values, operands: Values) -> Array:
     """What ``call.definition.compute`` returns.
 
     A kernel needs `operands` too, which is `values` as the caller gave them.

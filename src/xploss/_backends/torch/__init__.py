@@ -1,20 +1,26 @@
 """torch tensors."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import array_api_compat.torch
 import torch
 from torch.compiler import is_compiling
+from torch.utils.checkpoint import checkpoint
 
-from xploss._backends.base import KERNEL_DTYPES, Backend, Pair
+from xploss._backends.base import KERNEL_DTYPES, Backend
+from xploss._backends.linear import portable
+from xploss._backends.linear.sweep import Products
 from xploss._backends.prepare import prepare
 from xploss._backends.torch import gate, memory
+from xploss._backends.torch import linear as chunked
 from xploss._backends.torch.compiled import emit
 from xploss._backends.torch.fused import Runner, differentiated
 from xploss._core.call import SETTINGS, Call, Definition, Values, Wanted
 from xploss._core.engine import STATE, note
+from xploss._core.linear import HEAD_OPERANDS, Job
 from xploss._core.types import Array, Value
 
 
@@ -105,7 +111,7 @@ class Torch(Backend):
             return runner(arguments)
 
         call, operands = prepare(self, definition, arguments)
-        if not self._route(call, operands, ("prediction", "target")):
+        if not self._route(call, operands, call.definition.data):
             return self.checked(call, operands, self.formula(call, operands))
         runner = Runner(self, call, operands)
         if key is not None and all(x is arguments[name] for name, x in operands.items()):
@@ -115,20 +121,57 @@ class Torch(Backend):
         return runner(operands)
 
     def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
-        if is_compiling() or not self._route(call, operands, ()):
+        broadcast = set(wanted.slopes) - set(call.definition.data)
+        if is_compiling() or broadcast or not self._route(call, operands, ()):
             return self.derived(call, operands, wanted)
         return list(memory.plan(call, wanted, operands).run(operands))
 
-    def value_and_grad(self, function: Callable[[Array], Array], x: Array) -> Pair:
-        if not self.owns(x) or not x.is_floating_point() or torch.is_inference_mode_enabled():
-            return super().value_and_grad(function, x)
+    def value_and_grad(
+        self, function: Callable[..., Array], arrays: Sequence[Array]
+    ) -> tuple[Array, Sequence[Array]]:
+        if not all(self.owns(x) and x.is_floating_point() for x in arrays):
+            return super().value_and_grad(function, arrays)
         if gate.transformation():
-            value, pull_back = torch.func.vjp(function, x)
-            return Pair(value, pull_back(torch.ones_like(value))[0])
+            value, pull_back = torch.func.vjp(function, *arrays)
+            return value, pull_back(torch.ones_like(value))
+        if torch.is_inference_mode_enabled():
+            return super().value_and_grad(function, arrays)
         with torch.enable_grad():
-            x = x.detach().requires_grad_()
-            value = function(x)
-            return Pair(value.detach(), torch.autograd.grad(value, x, torch.ones_like(value))[0])
+            arrays = [x.detach().requires_grad_() for x in arrays]
+            value = function(*arrays)
+            return value.detach(), torch.autograd.grad(value, arrays, torch.ones_like(value))
+
+    def on_cpu(self, array: Array) -> bool:
+        return bool(array.is_cpu)
+
+    def product_dtype(self, arrays: Sequence[Array], working: str) -> str:
+        kind, names = arrays[0].device.type, {self.dtype_name(x) for x in arrays}
+        if working == "float32" and kind in ("cpu", "cuda") and torch.is_autocast_enabled(kind):
+            return str(torch.get_autocast_dtype(kind)).removeprefix("torch.")
+        return names.pop() if names in ({"float16"}, {"bfloat16"}) else working
+
+    def recomputed(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if gate.transformation() or not torch.is_grad_enabled():
+            return function
+        return partial(checkpoint, function, use_reentrant=False, preserve_rng_state=False)
+
+    def linear(self, job: Job, operands: Values) -> list[Array]:
+        by, tensors = differentiated(operands), [x for x in operands.values() if self.owns(x)]
+        reason = ""
+        if others := [name for name in by if name not in HEAD_OPERANDS]:
+            reason = f"{others[0]} requires a gradient"
+        elif any(type(x) not in gate.PLAIN or x.is_meta for x in tensors):
+            reason = "the tensors are not plain ones"
+        if is_compiling():
+            run = chunked.compiled if not reason and gate.compiles_plainly() else None
+            return run(job, operands, by) if run else portable.run(self, job, operands)
+        if reason := reason or gate.transformation() or self.refusal():
+            note(job.name, "portable", reason)
+            return portable.run(self, job, operands)
+        return chunked.eager(job, operands, by)
+
+    def products(self) -> Products:
+        return chunked.Products(eager=True)
 
 
 TORCH = Torch(array_api_compat.torch)

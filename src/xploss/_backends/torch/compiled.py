@@ -25,7 +25,7 @@ from xploss._core.registry import REGISTRY
 
 _LARGE = 1 << 16
 # torch caches compiled graphs by the operators' arguments, and cannot see their code.
-_VERSION = digest(Path(__file__).parents[2])
+VERSION = digest(Path(__file__).parents[2])
 
 
 def emit(definition: Definition, arguments: Values) -> Tensor | None:
@@ -53,7 +53,7 @@ def emit(definition: Definition, arguments: Values) -> Tensor | None:
             return None
         names.append(name)
         tensors.append(x)
-    text = f"{_VERSION!r}, {definition.name!r}, {names!r}, {{{settings}}}"
+    text = f"{VERSION!r}, {definition.name!r}, {names!r}, {{{settings}}}"
     return _call(text, tensors)
 
 

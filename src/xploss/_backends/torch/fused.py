@@ -87,12 +87,7 @@ class XplossKernel(torch.autograd.Function):  # type: ignore[misc]
         saved = ctx.saved_tensors
         runner, numbers, slopes = ctx.state
         ctx.state = runner, numbers, None  # autograd takes the buffers over: never give them twice
-        plain = not (
-            gate.transformation()
-            or torch.is_grad_enabled()
-            or type(upstream) not in gate.PLAIN
-            or gate.is_batched(upstream)
-        )
+        plain = gate.is_plain_backward(upstream)
         if plain and slopes:
             if runner.on_cpu and upstream.item() == 1:
                 return None, *slopes

@@ -12,7 +12,7 @@ try:
     from torch._C import _is_tracing
     from torch._C import _len_torch_dispatch_stack as _in_dispatch_mode
     from torch._C._autograd import _top_saved_tensors_default_hooks as _saving_hooks
-    from torch._C._functorch import is_legacy_batchedtensor as is_batched
+    from torch._C._functorch import is_legacy_batchedtensor as _is_batched
     from torch.autograd.forward_ad import _current_level  # noqa: F401
     from torch.overrides import _get_current_function_mode_stack as _function_modes
     from torch.utils._device import DeviceContext
@@ -21,15 +21,6 @@ try:
     SUPPORTED = True
 except ImportError:
     SUPPORTED = False
-
-__all__ = [
-    "PLAIN",
-    "SUPPORTED",
-    "compiles_plainly",
-    "is_batched",
-    "saving_is_hooked",
-    "transformation",
-]
 
 
 def transformation() -> str:
@@ -52,6 +43,16 @@ def transformation() -> str:
     if _in_function_mode() and any(type(mode) is not DeviceContext for mode in _function_modes()):
         return "a torch function mode is active"
     return ""
+
+
+def is_plain_backward(upstream: torch.Tensor) -> bool:
+    """Whether a backward pass only wants numbers, from an `upstream` that can be read."""
+    return not (
+        transformation()
+        or torch.is_grad_enabled()
+        or type(upstream) not in PLAIN
+        or _is_batched(upstream)
+    )
 
 
 def compiles_plainly() -> bool:

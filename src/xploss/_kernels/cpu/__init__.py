@@ -38,7 +38,7 @@ def kernel(geometry, first, last, {arguments}):
 '''
 
 
-def tile(nest: Nest) -> Tiling:
+def tile(nest: Nest, alone: bool) -> Tiling:
     inner, lane = nest.inner, nest.lane
     if inner.size < SHORT:
         along = not nest.whole_rows and lane.size == 1

@@ -19,7 +19,7 @@ def stash(kernel: Kernel, passes: list[Pass]) -> dict[Node, int]:
         if node.args[0] in needed
     ]
     cost, node, one = max(costs, key=lambda entry: entry[0], default=(0, None, last))
-    if not ports or node is None or cost == 0:
+    if kernel.in_place or not ports or node is None or cost == 0:
         return {}
     one.stores.append((ports[0], node))
     return {node: ports[0]}

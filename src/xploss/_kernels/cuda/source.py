@@ -1,63 +1,14 @@
-"""The Triton source of a kernel.
+"""The Triton source of a kernel in which each program works alone."""
 
-A program works on tiles of shape ``[rows, columns]``. Per-row values have shape ``[rows, 1]``.
-"""
-
-import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import NamedTuple
 
-from xploss._compiler.graph import Node, ordered
-from xploss._kernels.kernel import STRIDED, Kernel, Pass, per_row
-from xploss._kernels.layout import Nest, Tiling
+from xploss._compiler.graph import Node
+from xploss._kernels.cuda.expressions import COMBINE, IDENTITY, Block, Expressions, Memo, Place
+from xploss._kernels.kernel import STRIDED, Kernel, Pass
+from xploss._kernels.layout import Nest, Tiling, ceil_div
 
-_SPELLING = {
-    "add": "{} + {}",
-    "sub": "{} - {}",
-    "mul": "{} * {}",
-    "div": "{} / {}",
-    "neg": "-{}",
-    "lt": "{} < {}",
-    "le": "{} <= {}",
-    "eq": "{} == {}",
-    "ne": "{} != {}",
-    "and": "{} & {}",
-    "or": "{} | {}",
-    "not": "~{}",
-    "shift_left": "{} << {}",
-    "shift_right": "{} >> {}",
-    "where": "tl.where({}, {}, {})",
-    "abs": "tl.abs({})",
-    "exp": "tl.exp({})",
-    "sqrt": "tl.sqrt({})",
-    "rsqrt": "tl.rsqrt({})",
-    "fma": "tl.fma({}, {}, {})",
-    "cast": "{}.to({type})",
-    "reinterpret": "{}.to({type}, bitcast=True)",
-}
-_IDENTITY = {"sum": "0.0", "max": 'float("-inf")'}
-_COMBINE = {"sum": "{0} + {1}", "max": "tl.maximum({0}, {1})"}
-
-Memo = dict[Node, str]
-
-
-class Block(NamedTuple):
-    rows: int
-    columns: int
-    warps: int
-    resident: int
-    """Whether one tile holds whole rows, so that passes share what they load and compute."""
-
-
-class _Place(NamedTuple):
-    """Where per-element values are read and written."""
-
-    start: str
-    columns: str
-    mask: str
-    inside: str | None
-    """The columns that count, or None for all."""
+BOUNDARY = 8
+"""Elements between two addresses that suit a 16-byte access, for any dtype of 2 bytes or more."""
 
 
 def _strides(kernel: Kernel) -> Iterator[tuple[int, str]]:
@@ -75,43 +26,21 @@ def geometry(kernel: Kernel, nest: Nest, tiling: Tiling, splits: Sequence[int]) 
     strides = {"inner": nest.inner.strides, "lane": nest.lane.strides, "split": splits}
     strides |= {str(i): dim.strides for i, dim in enumerate(nest.outer)}
     table = [nest.inner.size, nest.lane.size, tiling.blocks]
-    table += [tiling.chunk // Block._make(tiling.variant).columns]
+    table += [ceil_div(tiling.chunk, Block._make(tiling.variant).columns)]
     table += [dim.size for dim in nest.outer]
     return table + [strides[dim][port] for port, dim in _strides(kernel)]
 
 
-class Source:
-    def __init__(self, kernel: Kernel, block: Block) -> None:
-        self.kernel, self.block = kernel, block
-        self.real = f"tl.{kernel.dtype}"
-        bits = f"tl.int{kernel.dtype[-2:]}"
-        self.types = {"real": self.real, "bits": bits, "index": "tl.int64", "flag": "tl.int1"}
-        self.shape = f"[{block.rows}, {block.columns}]"
-        self.lines: list[str] = []
-        self.depth = self.count = 0
-        # A tile of one row needs no mask for rows, which lets whole blocks go unmasked.
-        self.live = "live" if block.rows > 1 else "None"
+class Source(Expressions):
+    """A realigned row is a *body* that starts on a boundary, and an *edge* of its ragged ends."""
 
-    def _line(self, text: str) -> None:
-        self.lines.append("    " * self.depth + text)
-
-    @contextmanager
-    def _under(self, header: str) -> Iterator[None]:
-        self._line(header)
-        self.depth += 1
-        yield
-        self.depth -= 1
-
-    def _let(self, expression: str) -> str:
-        self.count += 1
-        self._line(f"v{self.count} = {expression}")
-        return f"v{self.count}"
+    scratch: tuple[str, ...] = ()
+    """Further arguments, which come last."""
+    writes = "True"
+    """Whether this program handles its row's edge and per-row results."""
 
     def text(self) -> str:
         kernel = self.kernel
-        narrow = all(port.dtype.endswith("float16") for port in kernel.ports if port.wide)
-        passes, results = kernel.lowered(rough=narrow and kernel.dtype == "float32")
-
         # Triton compiles again for integers that are 1 or multiples of 16. That pays only for
         # strides and for a row's length, so sizes that follow the batch are exempt.
         free = [f"n{i}" for i in range(len(kernel.numbers))]
@@ -119,8 +48,7 @@ class Source:
             f"{name}: {'tl.float32' if kind == 'real' and '32' in self.real else 'tl.int64'}"
             for name, kind in zip(free, kernel.numbers, strict=True)
         ]
-        sizes = ["height", "blocks", "steps"]
-        sizes += [f"size{dim}" for dim in range(kernel.outer_rank)]
+        sizes = ["height", "blocks", "steps", *(f"size{dim}" for dim in range(kernel.outer_rank))]
         free += sizes + ["width"] * all(port.lane == 0 for port in kernel.ports)
         free += [f"s{port}_split" for port, dim in _strides(kernel) if dim == "split"]
         arguments = [f"p{port}" for port in range(len(kernel.ports))]
@@ -128,147 +56,142 @@ class Source:
 
         self.lines += ['"""Generated by xploss. Safe to delete."""', ""]
         self.lines += ["import triton", "import triton.language as tl", "", ""]
-        self._line(f"@triton.jit(do_not_specialize={free})")
-        with self._under(f"def kernel({', '.join(arguments)}):"):
-            self._program(passes, results)
+        self.line(f"@triton.jit(do_not_specialize={free})")
+        with self.under(f"def kernel({', '.join([*arguments, *self.scratch])}):"):
+            self._program()
         return "\n".join([*self.lines, ""])
 
-    def _program(self, passes: list[Pass], results: list[tuple[int, Node]]) -> None:
-        ports, block = self.kernel.ports, self.block
-        if self.kernel.guard is not None:
-            with self._under(f"if tl.load(p{self.kernel.guard}) == 1.0:"):
-                self._line("return")
-        self._line("split = tl.program_id(1).to(tl.int64)")
-        self._line(f"first = split * steps * {block.columns}")
-        self._line(f"length = tl.minimum(width - first, steps.to(tl.int64) * {block.columns})")
-        self._line(f"whole = length // {block.columns}")
-        self._line(f"columns = tl.arange(0, {block.columns})[None, :]")
+    def _program(self) -> None:
+        kernel, ports = self.kernel, self.kernel.ports
+        narrow = all(port.dtype.endswith("float16") for port in ports if port.wide)
+        self.passes, self.results = kernel.lowered(rough=narrow and kernel.dtype == "float32")
+        if kernel.guard is not None:
+            with self.under(f"if tl.load(p{kernel.guard}) == 1.0:"):
+                self.line("return")
         self._locate()
-        memo: Memo = {}
-        for one in passes:
-            self._per_row(one.needs, memo)
-            self._pass(one, memo)
-        self._per_row([node for _, node in results], memo)
-        for port, node in results:
-            if op := ports[port].total:
-                total = self._let(f"tl.where(live, {memo[node]}, {_IDENTITY[op]})")
-                part = "split * tl.num_programs(0) + tl.program_id(0)"
-                self._line(f"tl.store(p{port} + {part}, tl.{op}({total}))")
+        self.finish(self.run())
+
+    def finish(self, memo: Memo) -> None:
+        """Store the results that have one value for each row."""
+        self.evaluate_rows([node for _, node in self.results], memo)
+        for port, node in self.results:
+            if op := self.kernel.ports[port].total:
+                total = self.let(f"tl.where(live, {memo[node]}, {IDENTITY[op]})")
+                self.line(
+                    f"tl.store(p{port} + part + tl.zeros([1, 1], tl.int32), tl.{op}({total}, axis=0, keep_dims=True), {self.writes})"
+                )
             else:
-                self._line(f"tl.store({self._pointer(port)}, {memo[node]}, {self.live})")
+                self.line(f"tl.store({self.pointer(port)}, {memo[node]}, live & {self.writes})")
 
     def _locate(self) -> None:
         """Move each port's pointer to the tile's first row."""
-        kernel, rows = self.kernel, self.block.rows
-        self._line("tile = tl.program_id(0).to(tl.int64)")
+        kernel, block = self.kernel, self.block
+        self.line("split = tl.program_id(1).to(tl.int64)")
+        self.line(f"tile = (tl.program_id(0) // {block.shares}).to(tl.int64)")
+        self.line("part = split * tl.num_programs(0) + tile")
         if kernel.outer_rank:
-            self._line("rest = tile // blocks")
-            self._line("tile = tile % blocks")
+            self.line("rest = tile // blocks")
+            self.line("tile = tile % blocks")
         for dim in reversed(range(kernel.outer_rank)):
-            self._line(f"index{dim} = rest % size{dim}")
-            self._line(f"rest = rest // size{dim}")
-        self._line(f"rows = tl.arange(0, {rows})[:, None]")
-        self._line(f"live = tile * {rows} + rows < height")
+            self.line(f"index{dim} = rest % size{dim}")
+            self.line(f"rest = rest // size{dim}")
+        self.line(f"rows = tl.arange(0, {block.rows})[:, None]")
+        self.line(f"columns = tl.arange(0, {block.columns})[None, :]")
+        self.line(f"live = tile * {block.rows} + rows < height")
         for index, port in enumerate(kernel.ports):
             if port.total is None:
-                terms = [f"tile * {rows} * {self._stride(index, 'lane')}"]
+                terms = [f"tile * {block.rows} * {self.stride(index, 'lane')}"]
                 terms += [f"index{dim} * s{index}_{dim}" for dim in range(kernel.outer_rank)]
                 if (index, "split") in _strides(kernel):
                     terms.append(f"split * s{index}_split")
-                self._line(f"p{index} += {' + '.join(terms)}")
-
-    def _stride(self, port: int, dim: str) -> str:
-        known = getattr(self.kernel.ports[port], dim)
-        return f"s{port}_{dim}" if known == STRIDED else str(known)
-
-    def _pointer(self, port: int, place: _Place | None = None) -> str:
-        """A scalar pointer plus offsets, which costs far fewer registers than a tile of them."""
-
-        def scaled(index: str, dim: str) -> str:
-            stride = self._stride(port, dim)
-            return f"{index}{'.to(tl.int64)' * (not stride.isdigit())} * {stride}"
-
-        rows = scaled("rows", "lane") if self.block.rows > 1 else "rows"
-        if place is None:
-            return f"p{port} + {rows}"
-        start = f"{place.start} * {self._stride(port, 'inner')}"
-        return f"p{port} + {start} + ({rows} + {scaled(place.columns, 'inner')})"
-
-    def _accumulate(self, op: str, name: str, x: str, mask: str | None) -> None:
-        if mask is not None:
-            x = self._let(f"tl.where({mask}, {x}, {_IDENTITY[op]})")
-        self._line(f"{name} = {_COMBINE[op].format(name, x)}")
-
-    def _expression(self, node: Node, memo: Memo, place: _Place) -> str:
-        ports, own = self.kernel.ports, self.types[node.kind]
-        if node.op == "constant":
-            value = repr(node.detail) if math.isfinite(node.detail) else f'float("{node.detail}")'
-            return f"tl.full([1, 1], {value}, {own})"
-        if node.op == "one_hot":
-            return f"{place.columns} == ({memo[node.args[0]]} - {place.start}).to(tl.int32)"
-        if node.op != "input":
-            return _SPELLING[node.op].format(*(memo[arg] for arg in node.args), type=own)
-        if node.detail >= len(ports):
-            number = f"n{node.detail - len(ports)}"
-            if own == "tl.float64":
-                return f"tl.full([1, 1], {number}, tl.int64).to(tl.float64, bitcast=True)"
-            return f"tl.full([1, 1], {number}, {own})"
-        if ports[node.detail].wide:
-            loaded = f"tl.load({self._pointer(node.detail, place)}, {place.mask})"
-        else:
-            # Lanes past the last row read 0, which keeps what is computed from labels in range.
-            loaded = f"tl.load({self._pointer(node.detail)}{', live, 0' * (self.live == 'live')})"
-        return f"{loaded} != 0" if node.kind == "flag" else f"{loaded}.to({own})"
-
-    def _evaluate(self, roots: list[Node], memo: Memo, place: _Place) -> Memo:
-        for node in ordered(roots, memo.__contains__):
-            if node not in memo:
-                memo[node] = self._let(self._expression(node, memo, place))
-        return memo
-
-    def _per_row(self, roots: list[Node], memo: Memo) -> None:
-        for node in ordered(roots, memo.__contains__):
-            if node in memo or not per_row(node):
-                continue
-            if node.op == "pick":
-                x, label = node.args
-                known = {n: name for n, name in memo.items() if per_row(n)}
-                memo[node] = self._evaluate([x], known, _Place("0", memo[label], self.live, None))[
-                    x
-                ]
-            else:
-                self._evaluate([node], memo, _Place("0", "0", self.live, None))
-
-    def _body(self, one: Pass, memo: Memo, place: _Place, accumulators: list[str]) -> None:
-        roots = [node.args[0] for node in one.reductions] + [node for _, node in one.stores]
-        self._evaluate(roots, memo, place)
-        for node, name in zip(one.reductions, accumulators, strict=True):
-            self._accumulate(node.op, name, memo[node.args[0]], place.inside)
-        for port, node in one.stores:
-            self._line(f"tl.store({self._pointer(port, place)}, {memo[node]}, {place.mask})")
-
-    def _ragged(self, start: str) -> _Place:
-        """A block that may reach past the end of the row."""
-        inside = self._let(
-            f"columns < tl.minimum(width - {start}, {self.block.columns}).to(tl.int32)"
+                self.line(f"offset = {' + '.join(terms)}")
+                if block.realigned >> index & 1:
+                    self.line(f"head = -offset & {BOUNDARY - 1}")
+                    self.line(
+                        f"boundary{index} = p{index} + (offset + head) // {BOUNDARY} * {BOUNDARY}"
+                    )
+                self.line(f"p{index} += offset")
+        self.line(
+            f"body = (width - head) // {BOUNDARY} * {BOUNDARY}"
+            if block.realigned
+            else "body = width"
         )
-        mask = inside if self.live == "None" else self._let(f"live & {inside}")
-        return _Place(start, "columns", mask, inside)
 
-    def _pass(self, one: Pass, memo: Memo) -> None:
-        columns = self.block.columns
-        accumulators = [
-            self._let(f"tl.full({self.shape}, {_IDENTITY[node.op]}, {self.real})")
+    def block_at(self, start: str, ragged: bool = True) -> Place:
+        """A block of the body. A `ragged` one may reach past its end."""
+        inside, mask = None, self.live
+        if ragged:
+            inside = self.let(
+                f"columns < tl.minimum(body - {start}, {self.block.columns}).to(tl.int32)"
+            )
+            mask = inside if self.live == "None" else self.let(f"live & {inside}")
+        if self.block.realigned:
+            return Place(f"(head + {start})", "columns", mask, inside, start)
+        return Place(start, "columns", mask, inside)
+
+    def _edge(self, wanted: str) -> Place:
+        lanes = self.let(f"tl.arange(0, {2 * BOUNDARY})[None, :]")
+        ends = self.let(f"tl.where({lanes} < head, {lanes}, {lanes} + body).to(tl.int32)")
+        inside = self.let(f"({ends} < width) & {wanted}")
+        return Place("0", ends, inside, inside)
+
+    def terms(self, one: Pass, memo: Memo, place: Place) -> list[str]:
+        """Do the pass's stores at `place`, and return what it adds to each reduction."""
+        roots = [node.args[0] for node in one.reductions] + [node for _, node in one.stores]
+        self.evaluate(roots, memo, place)
+        for port, node in one.stores:
+            self.line(f"tl.store({self.pointer(port, place)}, {memo[node]}, {place.mask})")
+        if place.inside is None:
+            return [memo[node.args[0]] for node in one.reductions]
+        return [
+            self.let(f"tl.where({place.inside}, {memo[node.args[0]]}, {IDENTITY[node.op]})")
             for node in one.reductions
         ]
-        if self.block.resident:
-            self._body(one, memo, self._ragged("0"), accumulators)
-        else:
-            with self._under("for step in range(whole):"):
-                start = self._let(f"first + step * {columns}")
-                self._body(one, dict(memo), _Place(start, "columns", self.live, None), accumulators)
-            with self._under(f"if whole * {columns} < length:"):
-                start = self._let(f"first + whole * {columns}")
-                self._body(one, dict(memo), self._ragged(start), accumulators)
-        for node, name in zip(one.reductions, accumulators, strict=True):
-            memo[node] = self._let(f"tl.{node.op}({name}, axis=1, keep_dims=True)")
+
+    def _folded(self, reductions: list[Node], terms: list[str]) -> list[str]:
+        pairs = zip(reductions, terms, strict=True)
+        return [self.let(f"tl.{node.op}({x}, axis=1, keep_dims=True)") for node, x in pairs]
+
+    def reduced(self, one: Pass, memo: Memo, terms: list[str], with_edge: str) -> list[str]:
+        """The pass's reductions over `terms`, and over the edge where `with_edge` holds."""
+        results = self._folded(one.reductions, terms)
+        if not self.block.realigned:
+            return results
+        edge = self._folded(one.reductions, self.terms(one, dict(memo), self._edge(with_edge)))
+        triples = zip(one.reductions, results, edge, strict=True)
+        return [self.let(COMBINE[node.op].format(a, b)) for node, a, b in triples]
+
+    def run(self) -> Memo:
+        """Emit the passes, and return the per-row values that they found."""
+        memo: Memo = {}
+        held: Memo = {}
+        place = self.block_at("0") if self.block.resident else None
+        for one in self.passes:
+            self.evaluate_rows(one.needs, memo)
+            held |= memo
+            terms = self.terms(one, held, place) if place else self._loop(one, memo)
+            memo |= zip(one.reductions, self.reduced(one, memo, terms, "True"), strict=True)
+        return memo
+
+    def _loop(self, one: Pass, memo: Memo) -> list[str]:
+        rows, columns = self.block.rows, self.block.columns
+        sums = [
+            self.let(f"tl.full([{rows}, {columns}], {IDENTITY[node.op]}, {self.real})")
+            for node in one.reductions
+        ]
+
+        def visit(step: str, ragged: bool) -> None:
+            terms = self.terms(
+                one, dict(memo), self.block_at(self.let(f"first + {step} * {columns}"), ragged)
+            )
+            for node, name, x in zip(one.reductions, sums, terms, strict=True):
+                self.line(f"{name} = {COMBINE[node.op].format(name, x)}")
+
+        self.line(f"first = split * steps * {columns}")
+        self.line(f"length = tl.minimum(body - first, steps.to(tl.int64) * {columns})")
+        self.line(f"whole = length // {columns}")
+        with self.under("for step in range(whole):"):
+            visit("step", ragged=False)
+        with self.under(f"if whole * {columns} < length:"):
+            visit("whole", ragged=True)
+        return sums

@@ -1,0 +1,1 @@
+"""Two ways to run a linear loss: `portable` under autodiff, and `sweep` with its own gradient."""

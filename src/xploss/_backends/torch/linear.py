@@ -1,0 +1,182 @@
+"""Linear losses under torch's autograd, eager and compiled."""
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from xploss._backends import find
+from xploss._backends.linear import portable
+from xploss._backends.linear.sweep import Sweep
+from xploss._backends.torch import gate
+from xploss._backends.torch.compiled import VERSION
+from xploss._backends.torch.memory import Memory
+from xploss._core.call import Values
+from xploss._core.linear import Job
+from xploss._core.types import Array, Shape
+from xploss._kernels.layout import dense_strides
+
+
+class Products:
+    """`xploss._backends.linear.sweep.Products`. Only eager calls may wait for a GPU."""
+
+    def __init__(self, eager: bool) -> None:
+        self.eager = eager
+
+    def empty(self, shape: Shape, dtype: str, like: Array) -> Array:
+        strides = dense_strides(shape, range(len(shape)))
+        return Memory(like.device).allocator(tuple(shape), strides, dtype)()
+
+    def project(self, x: Array, matrix: Array, bias: Array | None, out: Array) -> None:
+        if bias is None:
+            torch.mm(x, matrix.T, out=out)
+        else:
+            torch.addmm(bias, x, matrix.T, out=out)
+
+    def add_product(self, total: Array, a: Array, b: Array, first: bool) -> None:
+        beta = 0 if first else 1
+        if a.dtype != total.dtype and total.is_cuda:
+            torch.addmm(total, a, b, out_dtype=total.dtype, beta=beta, out=total)
+        else:
+            total.addmm_(a.to(total.dtype), b.to(total.dtype), beta=beta)
+
+    def kept(self, mask: Array) -> Array | None:
+        if mask.is_cpu or (self.eager and not torch.cuda.is_current_stream_capturing()):
+            return mask.nonzero()[:, 0]
+        return None
+
+
+def _sweep(
+    job: Job, operands: Values, upstream: Sequence[Array] | None, by: Sequence[str], eager: bool
+) -> Sweep:
+    """`upstream` has a scale for each token and output. A total needs none."""
+    factors = None if upstream is None else dict(zip(job.row.factors, upstream, strict=False))
+    hidden = operands["hidden"]
+    with torch.no_grad(), torch.autocast(hidden.device.type, enabled=False):
+        return Sweep(find([hidden]), Products(eager), job, operands, factors, by)
+
+
+def _scaled(gradient: Array, scale: Array | None, dtype: Any) -> Array:
+    """`gradient`, which is given up, times `scale`, rounded to `dtype` only after that."""
+    if scale is None or (scale.is_cpu and scale.item() == 1):
+        return gradient.to(dtype)
+    if gradient.dtype == dtype:
+        return gradient.mul_(scale)
+    return torch.mul(gradient, scale, out=torch.empty_like(gradient, dtype=dtype))
+
+
+class XplossLinear(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(ctx: Any, job: Job, operands: Values, by: tuple[str, ...], *_: Array) -> Any:
+        early = job.total and not gate.saving_is_hooked()
+        sweep = _sweep(job, operands, None, by if early else (), eager=True)
+        ctx.tensors = [name for name, x in operands.items() if isinstance(x, Tensor)]
+        ctx.save_for_backward(*(operands[name] for name in ctx.tensors))
+        ctx.numbers = {name: x for name, x in operands.items() if name not in ctx.tensors}
+        ctx.job, ctx.by, ctx.gradients = job, by, sweep.gradients
+        ctx.mark_non_differentiable(*sweep.outputs[len(job.row.factors) :])
+        return tuple(sweep.outputs)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Array) -> tuple[Array, ...]:
+        job, by, gradients, ctx.gradients = ctx.job, ctx.by, ctx.gradients, None
+        operands = dict(zip(ctx.tensors, ctx.saved_tensors, strict=True)) | ctx.numbers
+        upstream = upstream[: len(job.row.factors)]
+        if not all(gate.is_plain_backward(x) for x in upstream):
+            return None, None, None, *_by_autograd(job, operands, by, upstream)
+        gradients = gradients or _sweep(job, operands, upstream, by, eager=True).gradients
+        scale = upstream[0] if job.total else None
+        return None, None, None, *(_scaled(gradients.pop(n), scale, operands[n].dtype) for n in by)
+
+
+def _by_autograd(
+    job: Job, operands: Values, by: Sequence[str], upstream: Sequence[Array]
+) -> Sequence[Array]:
+    """Gradients that can be differentiated, batched or traced in their turn."""
+    again = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Aliases keep apart two operands that are one tensor, or that depend on each other.
+        inputs = {name: operands[name].view_as(operands[name]) for name in by}
+        outputs = portable.run(find(inputs.values()), job, operands | inputs)[: len(upstream)]
+        return tuple(torch.autograd.grad(outputs, [*inputs.values()], upstream, create_graph=again))
+
+
+def eager(job: Job, operands: Values, by: tuple[str, ...]) -> list[Array]:
+    return list(XplossLinear.apply(job, operands, by, *(operands[name] for name in by)))
+
+
+# Under torch.compile a loop over chunks would save every chunk's logits. These operators hide it.
+
+
+def compiled(job: Job, operands: Values, by: tuple[str, ...]) -> list[Array]:
+    tensors = [
+        x if isinstance(x, Tensor) else torch.ones((), dtype=torch.float64, device="cpu") * x
+        for x in operands.values()
+    ]
+    fields = f"{job.name!r}, {job.dtype!r}, {job.product!r}, {job.total!r}, {job.budget!r}"
+    outputs = _forward(f"{VERSION!r}, ({fields}), {list(operands)!r}, {by!r}", tensors)
+    return list(outputs[:1] if job.total else outputs)
+
+
+def _decoded(text: str, tensors: Sequence[Tensor]) -> tuple[Job, Values, tuple[str, ...]]:
+    _, fields, names, by = ast.literal_eval(text)
+    return Job(*fields), dict(zip(names, tensors, strict=True)), by
+
+
+def _on_host(operands: Values) -> Values:
+    """Numbers again, which a kernel takes by value, with no copy to the device."""
+    return {name: x.item() if x.is_cpu and not x.ndim else x for name, x in operands.items()}
+
+
+def _compute_forward(text: str, tensors: list[Tensor]) -> list[Tensor]:
+    """The outputs. A total is followed by its gradients."""
+    job, operands, by = _decoded(text, tensors)
+    sweep = _sweep(job, _on_host(operands), None, by if job.total else (), eager=False)
+    return [*sweep.outputs, *(x.to(getattr(torch, job.dtype)) for x in sweep.gradients.values())]
+
+
+def _blank_forward(text: str, tensors: list[Tensor]) -> list[Tensor]:
+    job, operands, by = _decoded(text, tensors)
+    hidden, dtype = operands["hidden"], getattr(torch, job.dtype)
+    if job.total:
+        return [hidden.new_empty(s, dtype=dtype) for s in [(), *(operands[n].shape for n in by)]]
+    dtypes = [dtype] * len(job.row.factors) + [torch.int64] * job.row.predicts
+    return [hidden.new_empty(hidden.shape[:1], dtype=each) for each in dtypes]
+
+
+def _compute_backward(text: str, tensors: list[Tensor], upstream: list[Tensor]) -> list[Tensor]:
+    job, operands, by = _decoded(text, tensors)
+    gradients = _sweep(job, _on_host(operands), upstream, by, eager=False).gradients
+    return [gradients[name].to(operands[name].dtype) for name in by]
+
+
+def _blank_backward(text: str, tensors: list[Tensor], upstream: list[Tensor]) -> list[Tensor]:
+    _, operands, by = _decoded(text, tensors)
+    return [operands[name].new_empty(operands[name].shape) for name in by]
+
+
+def _save(ctx: Any, inputs: tuple[str, list[Tensor]], output: list[Tensor]) -> None:
+    ctx.text, tensors = inputs
+    job, operands, ctx.by = _decoded(*inputs)
+    ctx.job, ctx.dtypes = job, {name: x.dtype for name, x in operands.items()}
+    ctx.mark_non_differentiable(*output[len(job.row.factors) :])
+    ctx.save_for_backward(*(output[1:] if job.total else tensors))
+
+
+def _differentiate(ctx: Any, upstream: list[Tensor]) -> tuple[None, list[Tensor | None]]:
+    saved = list(ctx.saved_tensors)
+    if ctx.job.total:
+        found = [(x * upstream[0]).to(ctx.dtypes[n]) for n, x in zip(ctx.by, saved, strict=True)]
+    else:
+        found = _backward(ctx.text, saved, upstream[: len(ctx.job.row.factors)])
+    gradients = dict(zip(ctx.by, found, strict=True))
+    return None, [gradients.get(name) for name in ctx.dtypes]
+
+
+_forward = torch.library.custom_op("xploss::linear", _compute_forward, mutates_args=())
+_backward = torch.library.custom_op("xploss::linear_slopes", _compute_backward, mutates_args=())
+_forward.register_fake(_blank_forward)
+_backward.register_fake(_blank_backward)
+_forward.register_autograd(_differentiate, setup_context=_save)

@@ -1,0 +1,230 @@
+"""Losses on the logits ``hidden @ projection.T + bias``, which are never all in memory."""
+
+import math
+from collections.abc import Iterator, Mapping
+from operator import index
+from typing import Any, NamedTuple
+
+from xploss._backends import evaluate, find
+from xploss._backends.base import Backend
+from xploss._backends.linear.sweep import Sweep
+from xploss._backends.prepare import prepare
+from xploss._backends.seeds import Derived, seeded, unseeded
+from xploss._core.call import ENTRIES, KEPT, Call, Frame, Kind, Slot, Space, Values, Violation
+from xploss._core.linear import HEAD_OPERANDS, PER_TOKEN, ROW_LOSSES, Job, RowLoss, heads
+from xploss._core.types import Array, Shape, Value
+from xploss._patterns.classes import Classes
+from xploss._patterns.elementwise import Elementwise
+from xploss._patterns.loss import Loss
+from xploss._patterns.pattern import shape_of
+
+_AXES = ("class_axis", "feature_axis")
+
+
+class _Logits(NamedTuple):
+    """All that the row loss's checks need to know of the logits."""
+
+    shape: Shape
+
+
+class _Given(Elementwise):
+    """Reduces losses that are known already, and arrive as the target."""
+
+    def losses(self, space: Space, values: Values) -> Value:
+        return self.formula(values["target"])
+
+
+class Linear:
+    """Runs the loss `row` on chunks of logits. A `Definition`, for its checks.
+
+    Parameters
+    ----------
+    row
+        Gives the function its name, and its keywords.
+    factors, predicts
+        As in `RowLoss`.
+    """
+
+    registered = False
+
+    def __init__(
+        self,
+        row: Loss,
+        factors: tuple[str, ...] = ("weight",),
+        predicts: bool = False,
+    ) -> None:
+        self.row, self.name = row, row.name
+        self.domains = row.domains
+        self.has_labels = isinstance(row, Classes)
+        others = ("target",) if self.has_labels else ("teacher_hidden", "teacher_projection")
+        self.data: tuple[str, ...] = ("hidden", "projection", *others)
+        biases = ("bias",) if self.has_labels else ("bias", "teacher_bias")
+        keywords = {k: v for k, v in row.keywords.items() if k not in _AXES}
+        self.keywords: Mapping[str, Any] = {**dict.fromkeys(biases), **keywords}
+        self.reduction = _Given(self.name, lambda losses: losses)
+        self.divisor = (row if self.has_labels else self.reduction).divisor
+        ROW_LOSSES[self.name] = RowLoss(row, factors, predicts)
+
+    # Checks
+
+    def _logits(self, operands: Values, kinds: Mapping[str, Kind], head: tuple[str, ...]) -> Shape:
+        hidden, projection, bias = head
+        x, matrix = tuple(operands[hidden].shape), tuple(operands[projection].shape)
+        for name in head:
+            if name in operands and kinds[name] != "real":
+                raise TypeError(f"{self.name}: {name} holds integers or booleans. Pass floats.")
+        if not x or len(matrix) != 2 or x[-1] != matrix[1] or 0 in matrix:
+            flipped = len(matrix) == 2 and x[-1:] == matrix[:1] and 0 not in matrix
+            advice = f"{projection}.T" if flipped else "(..., features) and (classes, features)"
+            raise ValueError(
+                f"{self.name}: {hidden} has shape {x} and {projection} has shape {matrix}, but "
+                f"their last axes must match, and neither may be empty. Pass {advice}."
+            )
+        if bias in operands and shape_of(operands[bias]) != matrix[:1]:
+            raise ValueError(
+                f"{self.name}: {bias} has shape {shape_of(operands[bias]) or ()}, but there are "
+                f"{matrix[0]} classes. Pass one value for each class."
+            )
+        return (*x[:-1], matrix[0])
+
+    def arrange(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
+        logits = {r: _Logits(self._logits(operands, kinds, h)) for r, h in heads(operands).items()}
+        shape = logits["prediction"].shape
+        if not self.has_labels and logits["target"].shape != shape:
+            raise ValueError(
+                f"{self.name}: the student's logits have shape {shape}, but the teacher's have "
+                f"shape {logits['target'].shape}. Pass the same tokens and classes for both."
+            )
+        if self.has_labels and tuple(operands["target"].shape) != shape[:-1]:
+            raise ValueError(
+                f"{self.name}: hidden has shape {tuple(operands['hidden'].shape)} but target has "
+                f"shape {tuple(operands['target'].shape)}. Pass labels of shape {shape[:-1]}."
+            )
+        if self.has_labels and kinds["target"] == "real":
+            raise TypeError(f"{self.name}: target holds floats. Pass integer labels.")
+        for name in self.row.options:
+            if name in operands and shape_of(operands[name]):
+                raise ValueError(
+                    f"{self.name}: {name} has shape {shape_of(operands[name])}. Pass a scalar."
+                )
+        frame = self.row.arrange(operands | logits, kinds, settings)
+        own = [Slot(name, "real", 0, ()) for name in HEAD_OPERANDS if name in operands]
+        return frame._replace(slots=(*own, *(s for s in frame.slots if s.name not in logits)))
+
+    def compute(self, space: Space, values: Values) -> Value:
+        raise TypeError(f"{self.name} runs chunk by chunk, and has no graph of its own.")
+
+    def violations(self, space: Space, values: Values) -> Iterator[Violation]:
+        return self.row.violations(space, values)
+
+    # Running
+
+    def __call__(self, arguments: Values, budget: int | None) -> Any:
+        """The reduced loss, or a list of per-token outputs if the row loss has several."""
+        if budget is not None and (not isinstance(budget, int) or budget <= 0):
+            raise ValueError(
+                f"{self.name}: memory_budget is {budget!r}. Pass a positive whole number of bytes."
+            )
+        arguments, seeds = unseeded(arguments)
+        backend = find(arguments.values())
+        call, given = prepare(backend, self, arguments)
+        frame, flat = call.frame, self._flat(backend, call, given)
+        several = len(ROW_LOSSES[self.name].factors) > 1
+        total = not several and _is_total(frame)
+        operands = {name: x for name, x in flat.items() if total or name != "weight"}
+        product = backend.product_dtype([given[n] for n in self.data if n != "target"], call.dtype)
+        dtype = "float64" if product == "float64" else "float32"
+        job = Job(self.name, dtype, product, total, budget and index(budget))
+
+        def reduce(losses: Array) -> Array:
+            return self._reduce(backend, call, arguments.get("axis"), given, flat, losses)
+
+        if seeds:
+            with backend.quiet():
+                return self._derived(backend, job, call, given, operands, seeds, reduce)
+        outputs = backend.linear(job, operands)
+        backend.checked(call, given, outputs[0])
+        shaped = [x if total else backend.xp.reshape(x, frame.extent(ENTRIES)) for x in outputs]
+        return shaped if several else reduce(shaped[0])
+
+    def _flat(self, backend: Backend, call: Call, given: Values) -> Values:
+        """The operands with one axis of tokens, and with ignored labels folded into the mask."""
+        xp, entries = backend.xp, call.frame.extent(ENTRIES)
+        count, device = math.prod(entries), backend.device(given["hidden"])
+        operands = {k: v for k, v in given.items() if k not in ("ignore_index", "denominator")}
+        for name in (name for name in PER_TOKEN if name in given):
+            x = given[name]
+            if name in HEAD_OPERANDS:
+                operands[name] = xp.reshape(x, (count, x.shape[-1]))
+                continue
+            dtype = {"target": backend.index_dtype(), "mask": xp.bool}.get(name)
+            dtype = dtype or getattr(xp, call.dtype)
+            x = xp.full((), x, dtype=dtype, device=device) if shape_of(x) is None else x
+            operands[name] = xp.reshape(
+                xp.broadcast_to(xp.astype(x, dtype, copy=False), entries), (count,)
+            )
+        if "ignore_index" in given:
+            counts = operands["target"] != given["ignore_index"]
+            operands["mask"] = counts & operands["mask"] if "mask" in operands else counts
+        return operands
+
+    def _reduce(
+        self, backend: Backend, call: Call, axis: Any, given: Values, flat: Values, losses: Array
+    ) -> Array:
+        """Finish `losses`, which are per token and unweighted, or else their weighted total."""
+        xp, frame = backend.xp, call.frame
+        shaped = {
+            name: xp.reshape(flat[name], frame.extent(ENTRIES))
+            for name in ("target", "weight", "mask")
+            if name in flat
+        }
+        selection = {"axis": axis, "weight": shaped.get("weight"), "mask": shaped.get("mask")}
+        keywords = {"reduction": frame.mode} | ({} if _is_total(frame) else selection)
+        if frame.mode == "mean" and "denominator" in given:
+            keywords["denominator"] = given["denominator"]
+        elif frame.mode == "mean":
+            counted = (
+                shaped["target"] if self.has_labels else backend.detach(given["hidden"])[..., 0]
+            )
+            if "class_weight" in given:
+                selection["class_weight"] = xp.astype(
+                    given["class_weight"], getattr(xp, call.dtype)
+                )
+            keywords["denominator"] = evaluate(self.divisor, {"target": counted, **selection})
+        return evaluate(self.reduction, {"target": losses, **keywords})
+
+    def _derived(
+        self,
+        backend: Backend,
+        job: Job,
+        call: Call,
+        given: Values,
+        operands: Values,
+        seeds: Values,
+        reduce: Any,
+    ) -> Derived:
+        """Value and gradients for a library without autodiff."""
+        by, xp = tuple(seeds), backend.xp
+        if job.row.predicts or any(s.second for s in seeds.values()) or set(by) - {*HEAD_OPERANDS}:
+            raise TypeError(
+                f"{self.name}: this derivative is not available. Without torch's or JAX's own "
+                "autodiff, a linear loss has first derivatives by its hidden states, projections "
+                "and biases."
+            )
+        sweep = Sweep(backend, backend.products(), job, operands, by=by if job.total else ())
+        losses = backend.checked(call, given, sweep.outputs[0])
+        shape = () if job.total else call.frame.extent(ENTRIES)
+        value, (scale,) = seeded(reduce, [xp.reshape(losses, shape)])
+        if not job.total:
+            factors, scale = {"weight": xp.reshape(scale, (-1,))}, 1.0
+            sweep = Sweep(backend, backend.products(), job, operands, factors, by)
+        slopes = []
+        for name, slope in sweep.gradients.items():
+            slope *= scale
+            slope = xp.astype(slope, given[name].dtype, copy=False)
+            slopes.append(xp.reshape(slope, given[name].shape))
+        return Derived(value, seeds, slopes)
+
+
+def _is_total(frame: Frame) -> bool:
+    return frame.mode != "none" and KEPT not in frame.roles
