@@ -81,3 +81,12 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip(reason=f"needs {lacking(suite)}"))
     config.hook.pytest_deselected(items=dropped)
     items[:] = kept
+
+
+def pytest_runtest_setup(item):
+    # XLA's compile time is most of the JAX suite. Accuracy and kernels keep its real settings.
+    if suite_of(item) == "jax" and not lacking("jax"):
+        import jax
+
+        quick = item.path.parent.name not in ("accuracy", "kernels")
+        jax.config.update("jax_disable_most_optimizations", quick)

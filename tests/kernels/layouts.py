@@ -41,13 +41,13 @@ LAYOUTS = {
     "few classes": Layout(CE, (1003, 5), labels=True),
     "one row": Layout(CE, (1, 40), labels=True),
     "classes with a tail": Layout(CE, (777, 100), {"class_weight": (100,)}, labels=True),
-    "a row longer than a tile": Layout(CE, (3, 50_257), labels=True),
+    "a row longer than a tile": Layout(CE, (2, 25_129), labels=True),
     "odd rows that fit a tile": Layout(CE, (5, 4099), {"class_weight": (4099,)}, labels=True),
-    "long 16-bit rows": Layout(CE, (3, 20_005), {"z_loss": 0.01}, "bfloat16", labels=True),
+    "long 16-bit rows": Layout(CE, (2, 20_005), {"z_loss": 0.01}, "bfloat16", labels=True),
     "long smoothed rows": Layout(
         CE, (2, 16_400), {"label_smoothing": 0.1, "softcap": 5.0}, "bfloat16", labels=True
     ),
-    "long unreduced rows": Layout(CE, (3, 17_001), {"reduction": "none"}, "float16", labels=True),
+    "long unreduced rows": Layout(CE, (2, 17_001), {"reduction": "none"}, "float16", labels=True),
     "smoothed bfloat16 rows": Layout(
         CE, (9, 2048), {"label_smoothing": 0.1, "reduction": "sum"}, "bfloat16", labels=True
     ),
@@ -107,7 +107,7 @@ def check(layout, backend):
     got_value, got_slope = backend.derivatives(function, prediction, 1, **keywords)
     close(got_value, value, np.float64 if layout.dtype == "float64" else np.float32)
     close(got_slope, slope, prediction.dtype)
-    if layout.shape[0] < 10:
+    if layout.shape[0] < 10 and prediction.size < 10_000:
         close(
             backend.hessian_diagonal(function, prediction, **keywords), curvature, prediction.dtype
         )

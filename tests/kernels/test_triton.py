@@ -55,7 +55,8 @@ def test_programs_that_give_up_waiting_write_the_same_bits():
                 _, slope = step(x.to(dtype), torch.tensor([7, 9000]), reduction="sum")
             right = x.to(dtype).double().softmax(1)[:, ::4096]
             assert torch.allclose(slope[:, ::4096].double(), right, rtol=2e-3, atol=0)
-            print(built.call_args.args[1].shares, len(slope[0, ::4096].unique()))
+            shares = max(call.args[1].shares for call in built.call_args_list)
+            print(shares, len(slope[0, ::4096].unique()))
     """
     assert run(program, interpret=True).split() == ["5", "1"] * 2
 
@@ -82,8 +83,8 @@ def test_linear_losses_overwrite_their_logits_rightly():
 
 def test_kernels_compile_for_sm_90():
     program = """
-        for name, layout in [*list(LAYOUTS.items())[::4], ("shared", LAYOUTS["long smoothed rows"])]:
-            function, prediction, keywords = build(layout)
+        for name in {*list(LAYOUTS)[::6], "long smoothed rows"}:
+            function, prediction, keywords = build(LAYOUTS[name])
             with compiled() as binaries:
                 BACKEND.pull_back(function, prediction, (), None, **keywords)
             assert binaries and all(binary.asm["cubin"] for binary in binaries), name

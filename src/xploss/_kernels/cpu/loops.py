@@ -103,7 +103,10 @@ class Loops:
     def emit(self) -> None:
         b, ports = self.b, self.kernel.ports
         passes, results = self.kernel.lowered()
-        self.stashed, self.final = stash(self.kernel, passes), passes[-1] if passes else None
+        self.stashed, self.final = (
+            stash(self.kernel, passes, self.along),
+            passes[-1] if passes else None,
+        )
         with self._range(self.first, self.last) as part:
             split, group = b.udiv(part, self.groups), b.urem(part, self.groups)
             self.length = self._min(self.chunk, b.sub(self.width, b.mul(split, self.chunk)))

@@ -4,13 +4,18 @@ from xploss._compiler.graph import Node, ordered
 from xploss._kernels.kernel import Kernel, Pass, per_row
 
 
-def stash(kernel: Kernel, passes: list[Pass]) -> dict[Node, int]:
+def stash(kernel: Kernel, passes: list[Pass], along: bool) -> dict[Node, int]:
     """Add a store for the costliest summand that the last pass needs again, if it has one.
 
     Returns the values that the last pass can then load, with their ports.
     """
     *earlier, last = passes or [Pass([], [], [])]
-    ports = [port for port, _ in last.stores if kernel.ports[port].dtype == kernel.dtype]
+    ports = [
+        index
+        for index, _ in last.stores
+        if (port := kernel.ports[index]).dtype == kernel.dtype
+        and (port.inner if along else port.lane) == 1  # a scatter costs more than it would save
+    ]
     needed = set(ordered([node for _, node in last.stores], per_row))
     costs = [
         (sum(below.op == "fma" for below in ordered(node.args, per_row)), node.args[0], one)

@@ -97,7 +97,8 @@ def launcher(
     # Triton would round a Python float to float32, so a float64 travels as its bits.
     encode = float if kernel.dtype == "float32" else _bits
     options = {"num_warps": block.warps, "enable_fp_fusion": True}
-    if block.shares > 1 and [p.dtype[-7:] for p in kernel.ports if p.wide] == ["float16"] * 2:
+    lean = [port.dtype[-7:] for port in kernel.ports if port.wide] == ["float16"] * 2
+    if block.shares > 1 and lean and torch.version.hip is None:
         # Programs wait for one another, so it takes many at once to keep memory busy.
         options |= {"num_warps": 4, "maxnreg": 128 if block.realigned else 96}
     # Triton's dispatcher costs more than a small kernel. All that it looks at is fixed here,

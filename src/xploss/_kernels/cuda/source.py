@@ -77,9 +77,9 @@ class Source(Expressions):
         for port, node in self.results:
             if op := self.kernel.ports[port].total:
                 total = self.let(f"tl.where(live, {memo[node]}, {IDENTITY[op]})")
-                self.line(
-                    f"tl.store(p{port} + part + tl.zeros([1, 1], tl.int32), tl.{op}({total}, axis=0, keep_dims=True), {self.writes})"
-                )
+                total = self.let(f"tl.{op}({total}, axis=0, keep_dims=True)")
+                slot = f"p{port} + part + tl.zeros([1, 1], tl.int32)"
+                self.line(f"tl.store({slot}, {total}, {self.writes})")
             else:
                 self.line(f"tl.store({self.pointer(port)}, {memo[node]}, live & {self.writes})")
 
