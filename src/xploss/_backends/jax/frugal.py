@@ -11,9 +11,9 @@ import math
 import jax
 import jax.numpy as jnp
 
-from xploss._compiler.graph import ARITHMETIC, REDUCTIONS, Node, ordered
+from xploss._compiler.graph import ARITHMETIC, REDUCTIONS, Node, apply, ordered, rewrite, where
 from xploss._compiler.interpret import interpret
-from xploss._core.call import Frame, Space, Values
+from xploss._core.call import ROW, Frame, Space, Values
 from xploss._core.types import Array
 
 _LARGE = 1 << 22
@@ -39,7 +39,7 @@ def evaluate(roots: list[Node], space: Space, values: Values) -> list[Array]:
 
     terms = [node.args[0] for node in nodes if node.op in REDUCTIONS and not small(node.args[0])]
     if [term.op for term in terms if written(term)] == ["exp"]:
-        return interpret(roots, space, values)  # the gradient can overwrite that one array
+        return _with_scatters(roots, space, values)  # the gradient can overwrite that one array
 
     known: dict[Node, Array] = {}
     never = jnp.asarray(False)
@@ -53,8 +53,34 @@ def evaluate(roots: list[Node], space: Space, values: Values) -> list[Array]:
         (known[node],) = interpret([node], space, values, own)
         if own is not known:
             never = never | jnp.any(known[node] < -math.inf)
+    # A factor that the gradient shared with a sum would be broadcast into memory for both.
+    known |= {n: _after(never, x) for n, x in known.items() if n.op == "mul" and n not in {*roots}}
     results = interpret(roots, space, jax.lax.optimization_barrier(values), known)
     return [x if small(root) else _after(never, x) for root, x in zip(roots, results, strict=True)]
+
+
+def _with_scatters(roots: list[Node], space: Space, values: Values) -> list[Array]:
+    """Writes each row's labelled element afterwards, which keeps comparisons out of the loops."""
+    if not space.xp.backend.gathers(next(iter(values.values()))):
+        return interpret(roots, space, values)
+
+    def is_put(node: Node) -> bool:
+        return node.op == "where" and node.args[0].op == "one_hot" and not node.args[1].span & ROW
+
+    def outwards(node: Node, args: list[Node]) -> Node | None:
+        if node.op == "exp" and is_put(args[0]):
+            return where(args[0].args[0], *(apply("exp", x) for x in args[0].args[1:]))
+        if node.op == "where" and is_put(args[1]) and not (args[0].span | args[2].span) & ROW:
+            return where(args[1].args[0], *(where(args[0], x, args[2]) for x in args[1].args[1:]))
+        return None
+
+    roots = rewrite(roots, outwards)
+    known: dict[Node, Array] = {}
+    for node in filter(is_put, ordered(roots)):
+        label, new, x = interpret([*node.args[0].args, *node.args[1:]], space, values, known)
+        axis = space.row.frame.roles.index(ROW)
+        known[node] = jnp.put_along_axis(x, label, new, axis, inplace=False)
+    return interpret(roots, space, values, known)
 
 
 def _after(never: Array, x: Array) -> Array:
