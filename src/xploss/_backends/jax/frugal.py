@@ -23,7 +23,7 @@ def suits(frame: Frame) -> bool:
     return jax.default_backend() == "cpu" and math.prod(frame.shape) >= _LARGE
 
 
-def evaluate(roots: list[Node], space: Space, values: Values) -> list[Array]:
+def evaluate(frame: Frame, roots: list[Node], space: Space, values: Values) -> list[Array]:
     everything = next(iter(space.slots.values())).span
     nodes = ordered(roots)
 
@@ -38,8 +38,9 @@ def evaluate(roots: list[Node], space: Space, values: Values) -> list[Array]:
         )
 
     terms = [node.args[0] for node in nodes if node.op in REDUCTIONS and not small(node.args[0])]
-    if [term.op for term in terms if written(term)] == ["exp"]:
-        return _with_scatters(roots, space, values)  # the gradient can overwrite that one array
+    if ROW in frame.roles and [term.op for term in terms if written(term)] == ["exp"]:
+        # The gradient can overwrite that one array.
+        return _with_scatters(frame.roles.index(ROW), roots, space, values)
 
     known: dict[Node, Array] = {}
     never = jnp.asarray(False)
@@ -59,7 +60,7 @@ def evaluate(roots: list[Node], space: Space, values: Values) -> list[Array]:
     return [x if small(root) else _after(never, x) for root, x in zip(roots, results, strict=True)]
 
 
-def _with_scatters(roots: list[Node], space: Space, values: Values) -> list[Array]:
+def _with_scatters(axis: int, roots: list[Node], space: Space, values: Values) -> list[Array]:
     """Writes each row's labelled element afterwards, which keeps comparisons out of the loops."""
     if not space.xp.backend.gathers(next(iter(values.values()))):
         return interpret(roots, space, values)
@@ -78,7 +79,6 @@ def _with_scatters(roots: list[Node], space: Space, values: Values) -> list[Arra
     known: dict[Node, Array] = {}
     for node in filter(is_put, ordered(roots)):
         label, new, x = interpret([*node.args[0].args, *node.args[1:]], space, values, known)
-        axis = space.row.frame.roles.index(ROW)
         known[node] = jnp.put_along_axis(x, label, new, axis, inplace=False)
     return interpret(roots, space, values, known)
 

@@ -56,7 +56,7 @@ def compute(call: Call, space: Space, values: Values, operands: Values) -> Array
 
     def fast(wanted: Wanted, stored: Values) -> list[Array]:
         values = widened(stored)
-        evaluate = frugal.evaluate if frugal.suits(call.frame) else interpret
+        evaluate = partial(frugal.evaluate, call.frame) if frugal.suits(call.frame) else interpret
         xla = partial(evaluate, record(call, wanted).simplified, space, values)
         if swept and wanted == pallas.WANTED:
             return pallas.evaluate(call, space, stored, values, xla)
