@@ -41,6 +41,12 @@ Access = Callable[..., Any]
 """Given a port, loads a vector from it. Given a vector too, stores that."""
 
 
+class Direction(NamedTuple):
+    along: int
+    long: int
+    """Whether every row is at least one vector long."""
+
+
 class _Strides(NamedTuple):
     inner: Any
     lane: Any
@@ -62,8 +68,10 @@ def geometry(nest: Nest, tiling: Tiling, splits: Sequence[int]) -> list[int]:
 class Loops:
     """Emits a kernel whose arguments are the geometry, a range of parts, ports and numbers."""
 
-    def __init__(self, builder: Any, kernel: Kernel, along: bool, arguments: list[Any]) -> None:
-        self.b, self.kernel, self.along = builder, kernel, along
+    def __init__(
+        self, builder: Any, kernel: Kernel, direction: Direction, arguments: list[Any]
+    ) -> None:
+        self.b, self.kernel, self.direction = builder, kernel, direction
         self.v = Vectors(builder, kernel.dtype)
         self.real = self.v.types["real"]
         table, self.first, self.last, *self.arguments = arguments
@@ -103,8 +111,9 @@ class Loops:
     def emit(self) -> None:
         b, ports = self.b, self.kernel.ports
         passes, results = self.kernel.lowered()
+        self.passes = passes
         self.stashed, self.final = (
-            stash(self.kernel, passes, self.along),
+            stash(self.kernel, passes, self.direction.along),
             passes[-1] if passes else None,
         )
         with self._range(self.first, self.last) as part:
@@ -122,7 +131,7 @@ class Loops:
                 memo: Memo = {}
                 for one in passes:
                     self._per_row(one.needs, memo)
-                    (self._along if self.along else self._across)(one, memo)
+                    (self._along if self.direction.along else self._across)(one, memo)
                 self._per_row([node for _, node in results], memo)
                 for port, node in results:
                     if port in totals:
@@ -172,12 +181,24 @@ class Loops:
             return move(None)
         return self.v.either(self.full, partial(move, None), partial(move, self.live))
 
-    def _row_access(self, row: Any, column: Any, mask: Any, port: int, x: Any = None) -> Any:
-        """Neighbours in one row."""
-        b, strides, known = self.b, self.strides[port], self.kernel.ports[port].inner
-        offset = column if known == 1 else b.mul(column, strides.inner)
+    def _row_access(
+        self, row: Any, column: Any, mask: Any, ahead: bool, port: int, x: Any = None
+    ) -> Any:
+        """Neighbours in one row. With `ahead`, also ask for the next tile's."""
+        b, strides, own = self.b, self.strides[port], self.kernel.ports[port]
+        offset = column if own.inner == 1 else b.mul(column, strides.inner)
         pointer = b.gep(self.pointers[port], [b.add(b.mul(row, strides.lane), offset)])
-        return self._move(port, x, pointer, known, strides.inner, mask)
+        if ahead and own.inner == 1 and x is None:
+            self.v.prefetch(b.gep(pointer, [b.mul(self.rows, strides.lane)]))
+        if mask is None or own.inner != 1 or not self.direction.long:
+            return self._move(port, x, pointer, own.inner, strides.inner, mask)
+        # This vector lies within its row, and masked moves are slow on many processors.
+        found = self.v.load(pointer, self.types[port], None, None)
+        if x is None:
+            return found
+        return self.v.store(
+            b.select(mask, formats.encode(b, x, own.dtype), found), pointer, None, None
+        )
 
     def _gather(self, labels: Any, port: int) -> Any:
         """Each row's element at its label."""
@@ -263,7 +284,12 @@ class Loops:
         def body(column: Any, slots: list[Any], mask: Any = None) -> None:
             columns = b.add(v.splat(b.trunc(column, I32)), lane_numbers(I32))
             self._body(
-                one, known, partial(self._row_access, row, column, mask), columns, slots, mask
+                one,
+                known,
+                partial(self._row_access, row, column, mask, ahead),
+                columns,
+                slots,
+                mask,
             )
 
         # Per-row values pass through the stack, where a lane can be addressed. Flags widen.
@@ -274,6 +300,8 @@ class Loops:
             for node in one.needs
         }
         results = [self._accumulator(node.op, self.real) for node in one.reductions]
+        # The first pass waits for memory and the second for arithmetic, so fetch during that.
+        ahead = len(self.passes) > 1 and one is self.passes[1]
         whole = b.and_(self.length, I64(-LANES))
         with self._range(I64(0), self.count) as row:
             known = {node: v.splat(b.load(lane(slot, row))) for node, slot in spilled.items()}
@@ -282,7 +310,12 @@ class Loops:
                     known[node] = b.icmp_signed("<", x, filled(I32, 0))
             slots = self._sweep(one, whole, LANES, body)
             with b.if_then(b.icmp_signed("<", whole, self.length)):
-                body(whole, slots, v.first(b.sub(self.length, whole)))
+                rest = b.sub(self.length, whole)
+                if self.direction.long:  # end the last vector with the row
+                    done = v.first(b.sub(I64(LANES), rest))
+                    body(b.sub(self.length, I64(LANES)), slots, b.not_(done))
+                else:
+                    body(whole, slots, v.first(rest))
             for node, slot, result in zip(one.reductions, slots, results, strict=True):
                 b.store(v.fold(node.op, b.load(slot)), lane(result, row))
         for node, result in zip(one.reductions, results, strict=True):

@@ -4,7 +4,7 @@ from xploss._compiler.graph import Node, ordered
 from xploss._kernels.kernel import Kernel, Pass, per_row
 
 
-def stash(kernel: Kernel, passes: list[Pass], along: bool) -> dict[Node, int]:
+def stash(kernel: Kernel, passes: list[Pass], along: int) -> dict[Node, int]:
     """Add a store for the costliest summand that the last pass needs again, if it has one.
 
     Returns the values that the last pass can then load, with their ports.

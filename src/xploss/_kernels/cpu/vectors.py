@@ -142,6 +142,11 @@ class Vectors:
             name = f"llvm.masked.store.{_suffix(element)}.p0"
             self._call(name, ir.VoidType(), [x, pointer, I32(1), mask])
 
+    def prefetch(self, pointer: Any) -> None:
+        """For reading, into the L2 cache. Any address is safe."""
+        address = self.b.bitcast(pointer, I8.as_pointer())
+        self._call("llvm.prefetch.p0", ir.VoidType(), [address, I32(0), I32(2), I32(1)])
+
     def either(self, condition: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
         """The value of one of two pieces of code, or None if they give none."""
         b, arms = self.b, []
