@@ -17,6 +17,7 @@ from xploss._core.call import ROW, Frame, Space, Values
 from xploss._core.types import Array
 
 _LARGE = 1 << 22
+_WORTH_SCATTERING = 64
 
 
 def suits(frame: Frame) -> bool:
@@ -40,7 +41,8 @@ def evaluate(frame: Frame, roots: list[Node], space: Space, values: Values) -> l
     terms = [node.args[0] for node in nodes if node.op in REDUCTIONS and not small(node.args[0])]
     if ROW in frame.roles and [term.op for term in terms if written(term)] == ["exp"]:
         # The gradient can overwrite that one array.
-        return _with_scatters(frame.roles.index(ROW), roots, space, values)
+        long_rows = frame.roles[-1] == ROW and frame.shape[-1] >= _WORTH_SCATTERING
+        return (_with_scatters if long_rows else interpret)(roots, space, values)
 
     known: dict[Node, Array] = {}
     never = jnp.asarray(False)
@@ -60,7 +62,7 @@ def evaluate(frame: Frame, roots: list[Node], space: Space, values: Values) -> l
     return [x if small(root) else _after(never, x) for root, x in zip(roots, results, strict=True)]
 
 
-def _with_scatters(axis: int, roots: list[Node], space: Space, values: Values) -> list[Array]:
+def _with_scatters(roots: list[Node], space: Space, values: Values) -> list[Array]:
     """Writes each row's labelled element afterwards, which keeps comparisons out of the loops."""
     if not space.xp.backend.gathers(next(iter(values.values()))):
         return interpret(roots, space, values)
@@ -79,7 +81,7 @@ def _with_scatters(axis: int, roots: list[Node], space: Space, values: Values) -
     known: dict[Node, Array] = {}
     for node in filter(is_put, ordered(roots)):
         label, new, x = interpret([*node.args[0].args, *node.args[1:]], space, values, known)
-        known[node] = jnp.put_along_axis(x, label, new, axis, inplace=False)
+        known[node] = jnp.put_along_axis(x, label, new, -1, inplace=False)
     return interpret(roots, space, values, known)
 
 
