@@ -36,6 +36,10 @@ class Pass(NamedTuple):
     needs: list[Node]
     """The per-row values that the loop reads."""
 
+    def roots(self) -> list[Node]:
+        """What the loop computes for each element."""
+        return [node.args[0] for node in self.reductions] + [node for _, node in self.stores]
+
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
@@ -88,9 +92,9 @@ def row_passes(results: list[Node], wide: Sequence[bool], late: bool = False) ->
         if wide[port]:
             level = max(depth[result] for result in results) if late else depth[node]
             passes.setdefault(level, Pass([], [], [])).stores.append((port, node))
-    for reductions, stores, needs in passes.values():
-        roots = [node.args[0] for node in reductions] + [node for _, node in stores]
-        needs += [n for n in ordered(roots, per_row) if per_row(n) and n.op != "constant"]
+    for one in passes.values():
+        below = ordered(one.roots(), per_row)
+        one.needs.extend(node for node in below if per_row(node) and node.op != "constant")
     return [passes[level] for level in sorted(passes)]
 
 

@@ -28,6 +28,11 @@ _LARGE = 1 << 16
 VERSION = digest(Path(__file__).parents[2])
 
 
+def as_tensor(number: float) -> Tensor:
+    """A number for an operator. As a tensor, a new value needs no new graph."""
+    return ones((), dtype=float64, device="cpu") * number
+
+
 def emit(definition: Definition, arguments: Values) -> Tensor | None:
     """The operator's result, or None if Dynamo has to trace this call."""
     # Dynamo checks in Python, on every call, any object that it reached by two names. Hence no
@@ -47,8 +52,7 @@ def emit(definition: Definition, arguments: Values) -> Tensor | None:
             check_number(definition, name, x)
             if name == "label_smoothing" and x == 0:
                 continue
-            # As a tensor, a new value needs no new graph.
-            x = ones((), dtype=float64, device="cpu") * x
+            x = as_tensor(x)
         elif type(x).__name__ not in ("Tensor", "Parameter"):
             return None
         names.append(name)
@@ -68,7 +72,7 @@ def _expand(text: str, tensors: list[Tensor]) -> Tensor:
     readable = all(
         x.device.type == "cpu"
         and backend.dtype_name(x) in KERNEL_DTYPES
-        and (name in ("prediction", "target") or not x.requires_grad)
+        and (name in call.definition.data or not x.requires_grad)
         for name, x in operands.items()
         if isinstance(x, Tensor)
     )

@@ -11,7 +11,7 @@ from xploss._backends import find
 from xploss._backends.linear import portable
 from xploss._backends.linear.sweep import Sweep
 from xploss._backends.torch import gate
-from xploss._backends.torch.compiled import VERSION
+from xploss._backends.torch.compiled import VERSION, as_tensor
 from xploss._backends.torch.memory import Memory
 from xploss._core.call import Values
 from xploss._core.linear import Job
@@ -111,10 +111,7 @@ def eager(job: Job, operands: Values, by: tuple[str, ...]) -> list[Array]:
 
 
 def compiled(job: Job, operands: Values, by: tuple[str, ...]) -> list[Array]:
-    tensors = [
-        x if isinstance(x, Tensor) else torch.ones((), dtype=torch.float64, device="cpu") * x
-        for x in operands.values()
-    ]
+    tensors = [x if isinstance(x, Tensor) else as_tensor(x) for x in operands.values()]
     fields = f"{job.name!r}, {job.dtype!r}, {job.product!r}, {job.total!r}, {job.budget!r}"
     outputs = _forward(f"{VERSION!r}, ({fields}), {list(operands)!r}, {by!r}", tensors)
     return list(outputs[:1] if job.total else outputs)

@@ -110,12 +110,8 @@ class Loops:
 
     def emit(self) -> None:
         b, ports = self.b, self.kernel.ports
-        passes, results = self.kernel.lowered()
-        self.passes = passes
-        self.stashed, self.final = (
-            stash(self.kernel, passes, self.direction.along),
-            passes[-1] if passes else None,
-        )
+        self.passes, results = self.kernel.lowered()
+        self.stashed = stash(self.kernel, self.passes, self.direction.along)
         with self._range(self.first, self.last) as part:
             split, group = b.udiv(part, self.groups), b.urem(part, self.groups)
             self.length = self._min(self.chunk, b.sub(self.width, b.mul(split, self.chunk)))
@@ -129,7 +125,7 @@ class Loops:
             with self._range(start, stop) as tile:
                 self._locate(tile, split)
                 memo: Memo = {}
-                for one in passes:
+                for one in self.passes:
                     self._per_row(one.needs, memo)
                     (self._along if self.direction.along else self._across)(one, memo)
                 self._per_row([node for _, node in results], memo)
@@ -240,10 +236,9 @@ class Loops:
     def _body(
         self, one: Pass, known: Memo, access: Access, columns: Any, slots: list[Any], mask: Any
     ) -> None:
-        roots = [node.args[0] for node in one.reductions] + [node for _, node in one.stores]
-        if one is self.final:
+        if one is self.passes[-1]:
             known = known | {node: access(port) for node, port in self.stashed.items()}
-        memo = self._per_element(roots, known, access, columns)
+        memo = self._per_element(one.roots(), known, access, columns)
         for node, slot in zip(one.reductions, slots, strict=True):
             self._accumulate(node.op, slot, memo[node.args[0]], mask)
         for port, node in one.stores:

@@ -137,8 +137,7 @@ class Source(Expressions):
 
     def terms(self, one: Pass, memo: Memo, place: Place) -> list[str]:
         """Do the pass's stores at `place`, and return what it adds to each reduction."""
-        roots = [node.args[0] for node in one.reductions] + [node for _, node in one.stores]
-        self.evaluate(roots, memo, place)
+        self.evaluate(one.roots(), memo, place)
         for port, node in one.stores:
             self.line(f"tl.store({self.pointer(port, place)}, {memo[node]}, {place.mask})")
         if place.inside is None:
