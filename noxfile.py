@@ -1,28 +1,47 @@
-"""The test matrix. ``nox`` runs the checks that need no GPU, and ``nox -l`` lists the rest.
+"""The test matrix. ``nox`` runs the checks that need one Python and no GPU; ``nox -l`` lists all.
 
 Arguments after ``--`` go to the command that a session runs.
 """
 
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import nox
 
 nox.needs_version = ">=2025.2.9"
 nox.options.default_venv_backend = "venv"
 nox.options.reuse_venv = "yes"
+nox.options.error_on_missing_interpreters = True
 
 PROJECT = nox.project.load_toml("pyproject.toml")
+EXTRAS = PROJECT["project"]["optional-dependencies"]
+OLDEST, *_, NEWEST = nox.project.python_versions(PROJECT)
+
+GROUPS = {
+    "numpy": ("test", "strict"),
+    "torch": ("test", "torch", "triton"),
+    "jax": ("test", "jax"),
+    "parity": ("test", "bench", "parity"),
+}
+"""The dependency groups that each suite needs."""
 
 
 def requirements(*groups):
     return nox.project.dependency_groups(PROJECT, *groups)
 
 
-def install(session, *groups, project="."):
+def lower_bounds(*extras):
+    """Pins of the package's requirements, and those of `extras`, to the oldest that it allows."""
+    declared = PROJECT["project"]["dependencies"] + [r for extra in extras for r in EXTRAS[extra]]
+    return sorted({requirement.replace(">=", "==") for requirement in declared})
+
+
+def install(session, *groups, project=".", pins=()):
     # Most of the frameworks' modules are never imported, so compile each on first use, and keep it.
     session.env["PYTHONDONTWRITEBYTECODE"] = ""
-    session.install("--no-compile", "--editable", project, *requirements(*groups))
+    session.install("--no-compile", "--editable", project, *requirements(*groups), *pins)
 
 
 def run_suite(session, suite):
@@ -47,10 +66,11 @@ def require_gpu(session):
 
 @nox.session
 def lint(session):
-    """Check style and formatting."""
+    """Check style, formatting and the direction of imports."""
     session.install(*requirements("lint"))
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
+    session.run("lint-imports", "--no-cache", env={"PYTHONPATH": "src"})
 
 
 @nox.session
@@ -61,31 +81,77 @@ def types(session):
 
 
 @nox.session
+def docs(session):
+    """Build the documentation site in build/docs. A warning fails it."""
+    install(session, "docs")
+    strictly = ["--fail-on-warning", "--fresh-env", "--quiet"]
+    session.run("sphinx-build", *strictly, *session.posargs, "docs", "build/docs")
+
+
+@nox.session
+def package(session):
+    """Build the sdist and the wheel, and use each from a fresh environment outside the checkout."""
+    session.install(*requirements("package"))
+    use = "import xploss; assert xploss.huber([0.5, 3.0], [0.0, 0.0]) == 1.3125"
+    with tempfile.TemporaryDirectory() as folder:
+        session.run("python", "-m", "build", "--outdir", folder, silent=True)
+        session.chdir(folder)
+        session.env |= {"PYTHONPATH": None, "XPLOSS_CACHE_DIR": str(Path(folder, "kernels"))}
+        for suffix in ("tar.gz", "whl"):
+            (built,) = Path(folder).glob(f"*.{suffix}")
+            home = Path(folder, suffix)
+            scripts = home / Path(session.bin).name
+            session.run("python", "-m", "venv", "--without-pip", home)
+            session.run("pip", "--python", home, "install", "--no-compile", built, silent=True)
+            session.run(scripts / "python", "-c", use, external=True)
+            session.run(scripts / "xploss", "check", "mse", "--backend", "numpy", external=True)
+
+
+@nox.session
 def numpy(session):
     """Test on NumPy and array-api-strict, with neither torch nor JAX installed."""
-    install(session, "test", "strict")
+    install(session, *GROUPS["numpy"])
     run_suite(session, "numpy")
 
 
 @nox.session
 def torch(session):
     """Test on torch, without JAX installed."""
-    install(session, "test", "torch", "triton")
+    install(session, *GROUPS["torch"])
     run_suite(session, "torch")
 
 
 @nox.session
 def jax(session):
     """Test on JAX, without torch installed."""
-    install(session, "test", "jax")
+    install(session, *GROUPS["jax"])
     run_suite(session, "jax")
 
 
 @nox.session
 def parity(session):
     """Test against the peers, with every framework installed."""
-    install(session, "test", "bench", "parity")
+    install(session, *GROUPS["parity"])
     run_suite(session, "parity")
+
+
+@nox.session(python=[OLDEST, NEWEST], default=False)
+@nox.parametrize("suite", ["numpy", "jax"], ids=["numpy", "jax"])
+def pythons(session, suite):
+    """Test on the oldest and the newest Python, with the newest releases that each can install."""
+    install(session, *GROUPS[suite])
+    run_suite(session, suite)
+
+
+@nox.session(python=OLDEST, default=False)
+@nox.parametrize("suite", ["numpy", "jax", "torch"], ids=["numpy", "jax", "torch"])
+def lowest(session, suite):
+    """Test with the lowest declared versions of the dependencies and of one framework."""
+    if suite == "numpy":
+        install(session, "test", "strict", pins=lower_bounds())
+    else:
+        install(session, "test", pins=lower_bounds(suite))
+    run_suite(session, suite)
 
 
 @nox.session(default=False)
@@ -101,6 +167,14 @@ def demo(session):
     """Train a line and a classifier on each backend."""
     install(session, "torch", "jax", project=".[demo]")
     session.run("python", "-m", "xploss.demo", *session.posargs)
+
+
+@nox.session(default=False)
+def images(session):
+    """Redraw the tutorial's pictures from its own code."""
+    install(session, project=".[plot]")
+    session.chdir("docs/images")
+    session.run("python", "../examples.py", "../tutorial.md", env={"MPLBACKEND": "agg"})
 
 
 @nox.session(default=False)

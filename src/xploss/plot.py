@@ -4,6 +4,8 @@ Each function takes any library's arrays, on any device, draws on `ax` or on a n
 returns what it drew on. None of them shows or saves the figure.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import cycle

@@ -1,0 +1,70 @@
+"""The documentation site. Its pages are plain Markdown, so that a code host shows them too."""
+
+import re
+from importlib import metadata
+from pathlib import Path
+
+project = "xploss"
+release = metadata.version(project)
+
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+myst_heading_anchors = 4
+default_role = "py:obj"
+
+html_theme = "furo"
+html_title = f"{project} {release}"
+html_show_copyright = False
+html_copy_source = False
+
+autodoc_default_options = {"members": True}
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+# Reading docstrings needs none of the extras.
+autodoc_mock_imports = [
+    "dask",
+    "jax",
+    "keras",
+    "lightgbm",
+    "matplotlib",
+    "optax",
+    "sklearn",
+    "torch",
+    "transformers",
+    "xgboost",
+]
+toc_object_entries_show_parents = "hide"
+
+
+def add_navigation(app, name, source):
+    """Makes the sidebar from the index: a group for each heading, of the pages listed under it."""
+    if name == "index":
+        for section in source[0].split("\n## ")[1:]:
+            caption = section.partition("\n")[0]
+            pages = re.findall(r"^- \[(.+?)\]\((.+?)\.md\)", section, re.MULTILINE)
+            entries = "".join(f"{title} <{page}>\n" for title, page in pages)
+            source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{entries}```\n"
+
+
+def unlink_the_checkout(app, name, source):
+    """Leaves the text of links to folders and outside pages. Other files become downloads."""
+
+    def replace(link):
+        path = Path(app.srcdir, link["path"])
+        return (
+            link["text"] if path.is_dir() or (path.suffix == ".md" and path.exists()) else link[0]
+        )
+
+    source[0] = re.sub(r"\[(?P<text>[^][]+)\]\((?P<path>\.\./[^)#]*)[^)]*\)", replace, source[0])
+
+
+def skip_losses_and_scores(app, what, name, member, skip, options):
+    """They have their own reference."""
+    from xploss._core.registry import REGISTRY
+
+    return any(member is entry.function for entry in REGISTRY.values()) or None
+
+
+def setup(app):
+    app.connect("source-read", add_navigation)
+    app.connect("source-read", unlink_the_checkout)
+    app.connect("autodoc-skip-member", skip_losses_and_scores)
