@@ -93,18 +93,19 @@ def package(session):
     """Build the sdist and the wheel, and use each from a fresh environment outside the checkout."""
     session.install(*requirements("package"))
     use = "import xploss; assert xploss.huber([0.5, 3.0], [0.0, 0.0]) == 1.3125"
+    check = ["check", "mse", "--backend", "numpy"]
     with tempfile.TemporaryDirectory() as folder:
         session.run("python", "-m", "build", "--outdir", folder, silent=True)
-        session.chdir(folder)
-        session.env |= {"PYTHONPATH": None, "XPLOSS_CACHE_DIR": str(Path(folder, "kernels"))}
+        session.env.update(PYTHONPATH=None, XPLOSS_CACHE_DIR=str(Path(folder, "kernels")))
         for suffix in ("tar.gz", "whl"):
             (built,) = Path(folder).glob(f"*.{suffix}")
             home = Path(folder, suffix)
             scripts = home / Path(session.bin).name
             session.run("python", "-m", "venv", "--without-pip", home)
             session.run("pip", "--python", home, "install", "--no-compile", built, silent=True)
-            session.run(scripts / "python", "-c", use, external=True)
-            session.run(scripts / "xploss", "check", "mse", "--backend", "numpy", external=True)
+            with session.chdir(folder):
+                session.run(scripts / "python", "-c", use, external=True)
+                session.run(scripts / "xploss", *check, external=True)
 
 
 @nox.session

@@ -64,7 +64,13 @@ def skip_losses_and_scores(app, what, name, member, skip, options):
     return any(member is entry.function for entry in REGISTRY.values()) or None
 
 
+def drop_field_numbers(app, what, name, member, options, lines):
+    """Python gives a named tuple's fields a docstring that says nothing."""
+    lines[:] = [line for line in lines if not line.startswith("Alias for field number")]
+
+
 def setup(app):
     app.connect("source-read", add_navigation)
     app.connect("source-read", unlink_the_checkout)
     app.connect("autodoc-skip-member", skip_losses_and_scores)
+    app.connect("autodoc-process-docstring", drop_field_numbers)
