@@ -17,26 +17,47 @@ Losses over classes add `class_axis`, `ignore_index`, `class_weight` and `label_
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from xploss._core.engine import engine
+from xploss._custom import elementwise_loss
 from xploss._tools import explain, hessian_diagonal, total_weight, value_and_grad
-from xploss.losses._binary import binary_cross_entropy, sigmoid_cross_entropy, sigmoid_focal
-from xploss.losses._counts import log_poisson, poisson
+from xploss.losses._binary import (
+    binary_cross_entropy,
+    binary_focal,
+    sigmoid_cross_entropy,
+    sigmoid_focal,
+)
+from xploss.losses._class_margins import categorical_hinge, multiclass_hinge, multilabel_margin
+from xploss.losses._counts import log_poisson, negative_binomial_nll, poisson
+from xploss.losses._deviance import tweedie_deviance
+from xploss.losses._divergences import kl_divergence, log_kl_divergence
+from xploss.losses._forecasts import gaussian_crps, gaussian_nll, quantile
 from xploss.losses._linear import (
     TokenStats,
     linear_cross_entropy,
     linear_kl_divergence,
     linear_token_stats,
 )
+from xploss.losses._margins import hinge, hinge_embedding, margin_ranking
 from xploss.losses._multiclass import (
-    categorical_cross_entropy,
+    poly_cross_entropy,
+    ranking_softmax,
     softmax_cross_entropy,
     softmax_focal,
     softmax_kl_divergence,
 )
-from xploss.losses._regression import huber, log_cosh, mae, mse, msle
-from xploss.losses._vectors import cosine_distance
+from xploss.losses._probabilities import (
+    brier,
+    categorical_cross_entropy,
+    categorical_focal,
+    generalized_cross_entropy,
+    nll,
+)
+from xploss.losses._regression import huber, log_cosh, mae, mape, mse, msle, smooth_l1
+from xploss.losses._sparsemax import multiclass_sparsemax, sparsemax
+from xploss.losses._vectors import cosine_distance, cosine_embedding, triplet_margin
 from xploss.scores._errors import residual, rmse, sse
 from xploss.scores._report import RegressionReport, regression_report
 from xploss.scores._variance import r2, sst
@@ -45,33 +66,60 @@ __all__ = [
     "RegressionReport",
     "TokenStats",
     "binary_cross_entropy",
+    "binary_focal",
+    "brier",
     "categorical_cross_entropy",
+    "categorical_focal",
+    "categorical_hinge",
     "cosine_distance",
+    "cosine_embedding",
+    "elementwise_loss",
     "engine",
     "explain",
+    "gaussian_crps",
+    "gaussian_nll",
+    "generalized_cross_entropy",
     "hessian_diagonal",
+    "hinge",
+    "hinge_embedding",
     "huber",
+    "kl_divergence",
     "linear_cross_entropy",
     "linear_kl_divergence",
     "linear_token_stats",
     "log_cosh",
+    "log_kl_divergence",
     "log_poisson",
     "mae",
+    "mape",
+    "margin_ranking",
     "mse",
     "msle",
+    "multiclass_hinge",
+    "multiclass_sparsemax",
+    "multilabel_margin",
+    "negative_binomial_nll",
+    "nll",
     "poisson",
+    "poly_cross_entropy",
+    "quantile",
     "r2",
+    "ranking_softmax",
     "regression_report",
     "residual",
     "rmse",
     "sigmoid_cross_entropy",
     "sigmoid_focal",
+    "smooth_l1",
     "softmax_cross_entropy",
     "softmax_focal",
     "softmax_kl_divergence",
+    "sparsemax",
     "sse",
     "sst",
     "total_weight",
+    "triplet_margin",
+    "tweedie_deviance",
     "value_and_grad",
 ]
 
@@ -81,7 +129,7 @@ if TYPE_CHECKING:
 else:  # hidden from type checkers, which would accept any misspelt name
 
     def __getattr__(name: str) -> object:
-        """Load a drop-in layer on first use, because it imports its peer."""
-        if name in ("keras", "transformers"):
+        """Load a submodule on first use, because it may import a framework."""
+        if name.isidentifier() and not name.startswith("_") and find_spec(f"xploss.{name}"):
             return import_module(f"xploss.{name}")
         raise AttributeError(f"module 'xploss' has no attribute {name!r}")

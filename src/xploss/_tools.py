@@ -7,10 +7,7 @@ from typing import Any, TypeAlias
 from xploss._backends import evaluate, find
 from xploss._backends.seeds import seeded
 from xploss._core.engine import STATE, Route, entered
-from xploss._core.linear import ROW_LOSSES
-from xploss._core.registry import REGISTRY
 from xploss._core.types import Array
-from xploss._patterns import Classes, Loss
 
 Place: TypeAlias = int | str
 
@@ -115,19 +112,14 @@ def total_weight(loss: Callable[..., Array], target: Array, **keywords: Any) -> 
     >>> print(total_weight(xploss.softmax_cross_entropy, np.array([2, -100, 0])))
     2.0
     """
-    name = getattr(loss, "__name__", "")
-    entry = REGISTRY.get(name)
-    definition = entry.definition if entry and entry.function is loss else None
-    if name in ROW_LOSSES and not ROW_LOSSES[name].predicts:
-        definition = ROW_LOSSES[name].definition
-        if not isinstance(definition, Classes):
-            definition = REGISTRY["mse"].definition  # no labels: any array with one value a token
-    if not isinstance(definition, Loss) or "denominator" not in definition.keywords:
+    definition: Any = getattr(loss, "definition", None)
+    if not hasattr(definition, "divisor") or "denominator" not in definition.keywords:
         raise TypeError(
             f"total_weight: loss is {getattr(loss, '__name__', type(loss).__name__)}. "
             "Pass an xploss loss first, as in total_weight(xploss.mse, target)."
         )
-    return evaluate(definition.divisor, {"target": target, **definition.implied, **keywords})
+    divisor = definition.divisor
+    return evaluate(divisor, {"target": target, **divisor.implied, **keywords})
 
 
 class Explanation(str):

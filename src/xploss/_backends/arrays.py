@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from xploss._core.call import BATCH, KEPT, Frame
@@ -39,7 +40,7 @@ class Arrays:
         return self.base.full((), value, dtype=self.dtypes[kind], device=self.device)
 
     def where(self, condition: Array, a: Value, b: Value) -> Array:
-        if isinstance(a, float) and isinstance(b, float):
+        if isinstance(a, int | float) and isinstance(b, int | float):
             a = self.number(a)
         return self.backend.where(condition, a, b)
 
@@ -48,8 +49,15 @@ class Arrays:
     def detach(self, x: Array) -> Array:
         return self.backend.detach(x)
 
+    def graft(self, value: Array, twin: Array) -> Array:
+        twin = self.where(self.base.isfinite(twin), twin, 0.0)
+        return self.detach(value) + (twin - self.detach(twin))
+
     def abs(self, x: Array) -> Array:
         return self.backend.abs(x)
+
+    def erf(self, x: Array) -> Array:
+        return self.backend.erf(self, x)
 
     def binade(self, x: Array) -> Array:
         size = clip(self, self.detach(x), self.smallest, 1 / self.smallest)
@@ -102,6 +110,19 @@ class ArrayAxes:
         if self.frame.measure("size", self.role) == 0:
             return self.sum(x) - math.inf
         return self.xp.base.max(self._spread(x), axis=axes, keepdims=True) if axes else x
+
+    def aside(self, function: Callable[..., Array], *xs: Array, each: bool = False) -> Array:
+        base, frame, axes = self.xp.base, self.frame, self.frame.axes(self.role)
+        if frame.measure("size", self.role) == 0:
+            return xs[0] if each else self.sum(xs[0])
+        xs = tuple(base.broadcast_arrays(*(self._spread(self.xp.detach(x)) for x in xs)))
+        order = (*(axis for axis in range(len(frame.shape)) if axis not in axes), *axes)
+        outer = tuple(xs[0].shape[axis] for axis in order if axis not in axes)
+        flat = (*outer, frame.measure("size", self.role))
+        result = function(base, *(base.reshape(base.permute_dims(x, order), flat) for x in xs))
+        inner = frame.extent(self.role) if each else (1,) * len(axes)
+        back = tuple(order.index(axis) for axis in range(len(order)))
+        return base.permute_dims(base.reshape(result, (*outer, *inner)), back)
 
     def one_hot(self, label: Array) -> Array:
         xp, count = self.xp, self.frame.measure("size", self.role)

@@ -15,6 +15,7 @@ from xploss._backends.prepare import prepare
 from xploss._backends.seeds import Derived, Seed, seeded
 from xploss._compiler.interpret import interpret
 from xploss._compiler.record import record
+from xploss._core import special
 from xploss._core.call import BATCH, KEPT, ROW, Call, Definition, Space, Values, Wanted
 from xploss._core.engine import STATE, note
 from xploss._core.linear import Job
@@ -78,6 +79,9 @@ class Backend:
     def abs(self, x: Array) -> Array:
         return self.xp.abs(x)
 
+    def erf(self, xp: Arrays, x: Array) -> Array:
+        return special.erf(xp, x)
+
     def where(self, condition: Array, a: Value, b: Value) -> Array:
         return self.xp.where(condition, a, b)
 
@@ -102,6 +106,8 @@ class Backend:
 
     def obstacle(self, call: Call) -> str:
         """Why no kernel can run `call` on any backend, or "" if one can."""
+        if not call.frame.fusable:
+            return "the formula sorts"
         return self.refusal() or ("the input is empty" if 0 in call.frame.shape else "")
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
@@ -180,7 +186,7 @@ class Backend:
             values[name] = base.reshape(x, shape) if shape and x.ndim != len(shape) else x
         slots = {slot.name: slot for slot in frame.slots}
         kept, batch, row = (ArrayAxes(xp, frame, role) for role in (KEPT, BATCH, ROW))
-        return Space(xp, kept, batch, row, frame.mode, slots), values
+        return Space(xp, kept, batch, row, frame.mode, slots, dict(frame.choices)), values
 
     def _leave(self, call: Call, x: Array, span: int) -> Array:
         """`x` with the axes of `span` and no others, in memory of its own."""

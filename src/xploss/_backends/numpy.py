@@ -135,7 +135,7 @@ def _obstacle(call: Call, operands: Values, wanted: Wanted) -> str:
     engine = STATE.get().engine
     if engine == "auto" and not wanted.slopes and 0 < math.prod(call.frame.shape) < _SMALL:
         return f"the value of fewer than {_SMALL:,} NumPy elements is not worth loading numba"
-    if others := set(wanted.slopes) - set(call.definition.data):
+    if others := set(wanted.slopes) - call.frame.dense():
         return f"the kernels give no gradient by {others.pop()}"
     for name, x in operands.items():
         if type(x) is np.ndarray and not (

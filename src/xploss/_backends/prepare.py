@@ -23,7 +23,7 @@ def prepare(backend: Backend, definition: Definition, arguments: Values) -> tupl
     for name, value in arguments.items():
         if name not in data and name not in definition.keywords:
             raise _unknown(definition, name)
-        if name in SETTINGS or (name == "multioutput" and isinstance(value, str)):
+        if is_setting(definition, name, value):
             settings[name] = value
         elif name in data or (name == "mask" and value is not None):
             operands[name] = value
@@ -61,6 +61,12 @@ def prepare(backend: Backend, definition: Definition, arguments: Values) -> tupl
 
     frame = definition.arrange(operands, kinds, settings)
     return Call(definition, frame, dtype), {s.name: operands[s.name] for s in frame.slots}
+
+
+def is_setting(definition: Definition, name: str, value: Any) -> bool:
+    if name == "multioutput":
+        return isinstance(value, str)
+    return name in SETTINGS or isinstance(definition.keywords.get(name), bool | str)
 
 
 def check_number(definition: Definition, name: str, value: float) -> None:

@@ -4,6 +4,7 @@ This is reverse mode, as in torch and JAX, so a formula that is safe under their
 safe here for the same reasons.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,15 +22,19 @@ _RULES: dict[str, Callable[..., tuple[Node | None, ...]]] = {
     "exp": lambda g, y, a: (g * y,),
     "expm1": lambda g, y, a: (g * (y + 1.0),),
     "tanh": lambda g, y, a: (g * (1.0 - y * y),),
+    "erf": lambda g, y, a: (g * (2 / math.sqrt(math.pi) * apply("exp", -(a * a))),),
+    "sin": lambda g, y, a: (g * apply("cos", a),),
+    "cos": lambda g, y, a: (-g * apply("sin", a),),
     "log": lambda g, y, a: (g / a,),
     "log1p": lambda g, y, a: (g / (1.0 + a),),
     "sqrt": lambda g, y, a: (g / (2.0 * y),),
     "where": lambda g, y, c, a, b: (None, where(c, g, 0.0), where(c, 0.0, g)),
     "masked": lambda g, y, keep, a, filler: (None, apply("masked", keep, g, 0.0), None),
+    "graft": lambda g, y, value, twin: (None, g),
     "sum": lambda g, y, a: (g,),
     "pick": lambda g, y, a, label: (where(apply("one_hot", label), g, 0.0), None),
 }
-_FLAT = ("detach", "max", "binade", "cast")
+_FLAT = ("detach", "max", "binade", "cast", "floor", "aside")
 
 
 def _is_reduction(node: Node) -> bool:

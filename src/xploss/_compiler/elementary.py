@@ -7,6 +7,7 @@ flushes subnormal results to 0.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from xploss._compiler.bounds import bounds
 from xploss._compiler.graph import Node, Operand, apply, constant, rewrite, where
 from xploss._compiler.record import Symbols
+from xploss._core import special
 from xploss._core.maths import clip
 
 # ln 2 in two parts. The first is short, so that its product with an exponent is exact.
@@ -138,6 +140,7 @@ def expand(roots: list[Node], dtype: str, rough: bool = False) -> list[Node]:
         return rewrite(roots, lambda node, args: function(*args) if node.op == op else None)
 
     # `exp` comes last, because the others look at the bounds of their argument.
+    roots = replace("erf", partial(special.erf, Symbols(dtype)))
     roots = replace("tanh", _rough_tanh if rough else functions.tanh)
     roots = replace("expm1", functions.expm1)
     roots = replace("log1p", functions.log1p)

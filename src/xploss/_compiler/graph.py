@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from xploss._core.call import ROW
 
@@ -25,8 +25,17 @@ PREDICATES: dict[str, Callable[..., Any]] = {
     "or": operator.or_,
     "not": operator.invert,
 }
-FUNCTIONS = ("exp", "expm1", "log", "log1p", "sqrt", "tanh")
+FUNCTIONS = ("exp", "expm1", "log", "log1p", "sqrt", "tanh", "erf", "sin", "cos")
 REDUCTIONS = ("sum", "max")
+
+
+class Aside(NamedTuple):
+    """The arguments of `xploss._core.call.Axes.aside`."""
+
+    function: Callable[..., Any]
+    role: int
+    each: bool
+
 
 _NODES: dict[tuple[Any, ...], Node] = {}
 
@@ -35,7 +44,7 @@ class Node:
     """One operation. Python's operators build further nodes, so compare nodes with ``is``.
 
     `kind` is "real", "flag", "index", or "bits" for a real's bit pattern. `detail` is an
-    input's name, a constant's value, or the span that a reduction removes.
+    input's name, a constant's value, the span that a reduction removes, or an `Aside`.
     """
 
     __slots__ = ("args", "detail", "kind", "op", "span")
@@ -48,7 +57,19 @@ class Node:
         return id(self)
 
     def __bool__(self) -> bool:
-        raise TypeError("A formula cannot branch on a value. Use xp.where(condition, a, b).")
+        raise TypeError(
+            "A formula cannot branch on a value, as `if`, `and`, `or`, `min` and `max` do. "
+            "In place of `a if condition else b`, write xp.where(condition, a, b)."
+        )
+
+    def __abs__(self) -> Node:
+        return apply("abs", self)
+
+    def __pow__(self, other: Operand) -> Node:
+        return _power(self, other)
+
+    def __rpow__(self, other: float) -> Node:
+        return _power(constant(other), self)
 
     def __add__(self, other: Operand) -> Node:
         return apply("add", self, other)
@@ -128,6 +149,11 @@ def equals(node: Node, value: float) -> bool:
 
 def apply(op: str, *operands: Operand, detail: Any = None) -> Node:
     """The node for ``op(*operands)``. Numbers take the kind of the nodes beside them."""
+    if op in ARITHMETIC:  # a comparison counts as 0 or 1
+        flags = [isinstance(x, Node) and x.kind == "flag" for x in operands]
+        operands = tuple(
+            where(x, 1.0, 0.0) if f else x for x, f in zip(operands, flags, strict=True)
+        )
     data = operands[1:] if op in ("where", "masked") else operands
     kind = next((x.kind for x in data if isinstance(x, Node)), "real")
     args = tuple(x if isinstance(x, Node) else constant(x, kind) for x in operands)
@@ -141,6 +167,8 @@ def apply(op: str, *operands: Operand, detail: Any = None) -> Node:
         span &= ~detail
     elif op == "pick":
         span &= ~ROW
+    elif op == "aside":
+        kind, span = "real", span | detail.role if detail.each else span & ~detail.role
     elif op == "one_hot":
         kind, span = "flag", span | ROW
     elif op == "cast":
@@ -152,8 +180,24 @@ def apply(op: str, *operands: Operand, detail: Any = None) -> Node:
     return _intern(op, args, kind, span, detail)
 
 
-def where(condition: Node, a: Operand, b: Operand) -> Node:
+def where(condition: Operand, a: Operand, b: Operand) -> Node:
     return apply("where", condition, a, b)
+
+
+def _power(x: Node, y: Operand) -> Node:
+    if not isinstance(y, Node) and y == 0.5:
+        return apply("sqrt", x)
+    if not isinstance(y, Node) and float(y).is_integer():
+        if y < 1:
+            return 1.0 / _power(x, -y) if y else constant(1)
+        half = _power(x, y // 2)
+        return half * half * x if y % 2 else half * half
+    y, zero = y if isinstance(y, Node) else constant(y), x == 0
+    size = apply("exp", y * apply("log", apply("abs", where(zero, 1.0, x))))
+    odd, whole = apply("floor", 0.5 * y) != 0.5 * y, apply("floor", y) == y
+    sign = where(x < 0, where(whole, where(odd, -1.0, 1.0), math.nan), 1.0)
+    at_zero = where(y > 0, where(y == 1, x, 0.0), where(y == 0, 1.0, math.inf))
+    return where(zero, where(y == 2, x * x, at_zero), sign * size)
 
 
 def _simplify(op: str, args: tuple[Node, ...]) -> Node | None:
@@ -204,6 +248,8 @@ def _simplify_sum(op: str, a: Node, b: Node) -> Node | None:
 
 
 def reduces_batch(node: Node) -> bool:
+    if node.op == "aside":
+        return bool(node.detail.role != ROW)
     return node.op in REDUCTIONS and node.detail != ROW
 
 

@@ -29,6 +29,9 @@ def interpret(
                 if role & node.detail:
                     args = [getattr(roles[role], node.op)(*args)]
             return args[0]
+        if node.op == "aside":
+            function, role, each = node.detail
+            return roles[role].aside(function, *args, each=each)
         if node.op in _OPERATORS:
             return _OPERATORS[node.op](*args)
         return getattr(space.row if node.op in ("pick", "one_hot") else space.xp, node.op)(*args)

@@ -1,6 +1,7 @@
 """Runs a definition on symbols, giving the graph of its value and derivatives."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
@@ -8,7 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xploss._compiler.derive import diagonal, gradient
-from xploss._compiler.graph import FUNCTIONS, Node, apply, constant, is_infinite, source, where
+from xploss._compiler.graph import (
+    FUNCTIONS,
+    Aside,
+    Node,
+    apply,
+    constant,
+    is_infinite,
+    source,
+    where,
+)
 from xploss._compiler.simplify import simplify
 from xploss._core.call import BATCH, KEPT, ROW, Call, Definition, Slot, Space, Wanted
 
@@ -18,11 +28,12 @@ class Symbols:
 
     inf, nan = math.inf, math.nan
     where = staticmethod(where)
+    number = staticmethod(constant)
     isinf = staticmethod(is_infinite)
 
     def __init__(self, dtype: str) -> None:
         self.largest = float(np.finfo(dtype).max)
-        for op in ("abs", "binade", "detach", "masked", *FUNCTIONS):
+        for op in ("abs", "binade", "detach", "floor", "graft", "masked", *FUNCTIONS):
             setattr(self, op, partial(apply, op))
 
     def isnan(self, x: Node) -> Node:
@@ -50,6 +61,9 @@ class SymbolicAxes:
     def pick(self, x: Node, label: Node) -> Node:
         return apply("pick", x, label)
 
+    def aside(self, function: Callable[..., Any], *xs: Node, each: bool = False) -> Node:
+        return apply("aside", *xs, detail=Aside(function, self.span, each))
+
 
 class Output(NamedTuple):
     """A node, broadcast over `span`. A derivative is `like` an operand in shape and dtype."""
@@ -72,7 +86,9 @@ class Recording:
 def record(call: Call, wanted: Wanted) -> Recording:
     frame = call.frame
     slots = tuple(slot._replace(shape=slot.shape and ()) for slot in frame.slots)
-    return _record(call.definition, slots, frame.result, frame.mode, call.dtype, wanted)
+    return _record(
+        call.definition, slots, frame.result, frame.mode, frame.choices, call.dtype, wanted
+    )
 
 
 @cache
@@ -81,13 +97,15 @@ def _record(
     slots: tuple[Slot, ...],
     span: int,
     mode: str,
+    choices: tuple[tuple[str, Any], ...],
     dtype: str,
     wanted: Wanted,
 ) -> Recording:
     values: dict[str, Any] = {name: source(name, kind, own) for name, kind, own, _ in slots}
     named = {slot.name: slot for slot in slots}
     kept, batch, row = (SymbolicAxes(role) for role in (KEPT, BATCH, ROW))
-    result = definition.compute(Space(Symbols(dtype), kept, batch, row, mode, named), values)
+    space = Space(Symbols(dtype), kept, batch, row, mode, named, dict(choices))
+    result = definition.compute(space, values)
 
     seed = source("upstream", "real", span) if wanted.upstream else constant(1)
     inputs = [values[name] for name in wanted.slopes]

@@ -4,7 +4,7 @@ from xploss._compiler.graph import Node, apply, reduces_batch, rewrite, where
 
 
 def simplify(roots: list[Node]) -> list[Node]:
-    """Drop each `detach`, and each mask that lies under the same mask.
+    """Drop each `detach` and `graft`, and each mask that lies under the same mask.
 
     Inputs are masked so that autodiff meets no NaN. Once the gradient is written out, and is
     masked itself, nothing that a dropped entry computes can escape.
@@ -14,7 +14,7 @@ def simplify(roots: list[Node]) -> list[Node]:
 
 
 def _unnest(node: Node, args: list[Node]) -> Node | None:
-    if node.op == "detach":
+    if node.op in ("detach", "graft"):
         return args[0]
     if node.op != "masked":
         return None

@@ -6,7 +6,7 @@ definition serves every shape and rank.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from xploss._core.domains import Domain
@@ -25,8 +25,8 @@ Kind: TypeAlias = Literal["real", "flag", "index"]
 Values: TypeAlias = dict[str, Value]
 
 SETTINGS = frozenset({"reduction", "axis", "class_axis", "feature_axis"})
-"""Keywords that shape the computation. Others are operands, read at run time, except that
-`multioutput` is a setting when it is a string."""
+"""Keywords that shape the computation, as does an option whose default is a boolean or a
+string. Others are operands, read at run time. So is `multioutput` when it is an array."""
 
 
 class Slot(NamedTuple):
@@ -46,6 +46,15 @@ class Frame(NamedTuple):
     slots: tuple[Slot, ...]
     result: int
     mode: str
+    choices: tuple[tuple[str, Any], ...] = ()
+    """Options that the formula gets as Python values, and may branch on."""
+    fusable: bool = True
+    """False if the formula sets work `Axes.aside`, which no kernel can do."""
+
+    def dense(self) -> set[str]:
+        """The operands that have a value for every element, so that a kernel gives their slope."""
+        form = ("real", self.slots[0].span, self.shape)
+        return {slot.name for slot in self.slots if slot[1:] == form and slot.name != "weight"}
 
     def axes(self, span: int) -> tuple[int, ...]:
         return tuple(axis for axis, role in enumerate(self.roles) if role & span)
@@ -88,6 +97,13 @@ class Axes(Protocol):
     def pick(self, x: Value, label: Value) -> Value:
         """`x` at `label`, which must be in range."""
 
+    def aside(self, function: Callable[..., Value], *xs: Value, each: bool = False) -> Value:
+        """Work that has no slope and needs real arrays, such as a sort.
+
+        ``function(xp, *xs)`` gets the whole array API, and these axes as one last axis. It keeps
+        that axis at size 1, or with `each` at full size.
+        """
+
 
 class Space(NamedTuple):
     """What a definition computes with."""
@@ -98,6 +114,7 @@ class Space(NamedTuple):
     row: Axes
     mode: str
     slots: Mapping[str, Slot]
+    choices: Mapping[str, Any]
 
 
 class Violation(NamedTuple):
@@ -112,8 +129,8 @@ class Definition(Protocol):
     """A loss or score, as the backends see it."""
 
     name: str
-    registered: bool
-    """Whether the registry finds it by its name."""
+    registered: str
+    """Its key in `xploss._core.registry.DEFINITIONS`, or "" if it has none."""
     data: tuple[str, ...]
     """The arguments that are always arrays."""
     keywords: Mapping[str, Any]

@@ -17,10 +17,12 @@ class Entry(NamedTuple):
 
 
 REGISTRY: dict[str, Entry] = {}
+DEFINITIONS: dict[str, Definition] = {}
+"""Those of the registry and of users' losses, which ``torch.compile`` refers to by a key."""
 
 
 def spell_out(definition: Definition) -> Callable[[FunctionT], FunctionT]:
-    """Show a function's shared keywords in its signature. It stays unwrapped."""
+    """Give a function its `definition`, and its shared keywords. It stays unwrapped."""
 
     def decorate(function: FunctionT) -> FunctionT:
         signature = inspect.signature(function)
@@ -30,7 +32,8 @@ def spell_out(definition: Definition) -> Callable[[FunctionT], FunctionT]:
             for name, default in definition.keywords.items()
             if name not in signature.parameters
         ]
-        function.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
+        signature = signature.replace(parameters=own + shared)
+        vars(function).update(definition=definition, __signature__=signature)
         return function
 
     return decorate
@@ -43,7 +46,7 @@ def register(
 
     def decorate(function: FunctionT) -> FunctionT:
         REGISTRY[definition.name] = Entry(function, definition, ({}, *examples))
-        definition.registered = True
+        DEFINITIONS[definition.name], definition.registered = definition, definition.name
         return spell_out(definition)(function)
 
     return decorate

@@ -37,10 +37,15 @@ class Options(AxisSelection, total=False):
     denominator: Array | float | None
 
 
-class ClassOptions(Options, total=False):
+class LabelOptions(Options, total=False):
     """The keywords of every loss over classes."""
 
     class_axis: int
     ignore_index: int | None
     class_weight: Array | None
+
+
+class ClassOptions(LabelOptions, total=False):
+    """The keywords of those that take a distribution too."""
+
     label_smoothing: Array | float

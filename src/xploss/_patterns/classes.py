@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
-from xploss._core.call import ENTRIES, ROW, Frame, Kind, Slot, Space, Values, Violation
+from xploss._core.call import ENTRIES, ROW, Axes, Frame, Kind, Slot, Space, Values, Violation
 from xploss._core.domains import NONNEGATIVE, UNIT, Domain
-from xploss._core.types import Shape, Value
+from xploss._core.maths import times
+from xploss._core.types import Namespace, Shape, Value
 from xploss._patterns import shapes
 from xploss._patterns.loss import Loss
 from xploss._patterns.pattern import shape_of, with_row
@@ -23,8 +24,8 @@ class ClassTarget:
     treat it apart from the rest, which keeps a confident row's tiny loss accurate.
     """
 
-    def __init__(self, space: Space, values: Values) -> None:
-        self.xp, self.row = space.xp, space.row
+    def __init__(self, xp: Namespace, row: Axes, values: Values) -> None:
+        self.xp, self.row = xp, row
         self.label, self.given = values.get("label"), values.get("target")
         self.class_weight = values.get("class_weight")
         self.smoothing = values.get("label_smoothing")
@@ -58,6 +59,14 @@ class ClassTarget:
     def weighted(self, x: Value) -> Value:
         return x if self.class_weight is None else self.class_weight * x
 
+    def scaled(self, loss: Value) -> Value:
+        """`loss` times the target's class weight, for a loss that has no term for each class."""
+        if self.class_weight is None:
+            return loss
+        if self.is_one_hot:
+            return times(self.xp, self.lead_weight(), loss)
+        return times(self.xp, self.row.sum(self.weighted(self.probabilities())), loss)
+
     def lead_weight(self) -> Value:
         """The lead's smoothed probability, times its class weight."""
         if self.label is None:
@@ -69,6 +78,8 @@ class ClassTarget:
 class Classes(Loss):
     """For ``formula(xp, row, prediction, target, **options)``, with a `ClassTarget`."""
 
+    row_keyword = "class_axis"
+    takes_labels = True
     implied: ClassVar[dict[str, Any]] = {"ignore_index": -100}
     shared: ClassVar[Mapping[str, Any]] = {
         "class_axis": -1,
@@ -80,7 +91,7 @@ class Classes(Loss):
     shared_domains: ClassVar[Mapping[str, Domain]] = {
         "target": NONNEGATIVE.advising("Pass probabilities, not logits or log-probabilities."),
         "class_weight": NONNEGATIVE,
-        "label_smoothing": UNIT,
+        "label_smoothing": UNIT._replace(special=(0,)),
     }
 
     def _geometry(self, operands: Values, integers: bool, axis: Any) -> tuple[Shape, int, bool]:
@@ -118,7 +129,7 @@ class Classes(Loss):
             )
         return shape, row, target == entries
 
-    def arrange(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
+    def line_up(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
         name, axis = self.name, settings.get("class_axis", -1)
         shape, row, labels = self._geometry(operands, kinds["target"] != "real", axis)
         slots = self.slots(operands, kinds, shape, row)
@@ -184,6 +195,25 @@ class Classes(Loss):
         return share if weight is None else weight * share
 
     def losses(self, space: Space, values: Values) -> Value:
-        xp, target = space.xp, ClassTarget(space, values)
-        losses = self.formula(xp, space.row, values["prediction"], target, **self.own(values))
+        xp, target = space.xp, ClassTarget(space.xp, space.row, values)
+        losses = self.formula(
+            xp, space.row, values["prediction"], target, **self.own(space, values)
+        )
         return losses * xp.where(values["stray"], xp.nan, 1.0) if "label" in values else losses
+
+
+class Labels(Classes):
+    """`Classes`, for a loss that has no meaning against a distribution."""
+
+    shared: ClassVar[Mapping[str, Any]] = {
+        name: default for name, default in Classes.shared.items() if name != "label_smoothing"
+    }
+
+    def _geometry(self, operands: Values, integers: bool, axis: Any) -> tuple[Shape, int, bool]:
+        shape, row, labels = super()._geometry(operands, integers, axis)
+        if not labels:
+            raise ValueError(
+                f"{self.name}: target has shape {shape}, as a distribution would. Pass integer "
+                f"labels, such as target.argmax({axis})."
+            )
+        return shape, row, labels

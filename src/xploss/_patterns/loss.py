@@ -34,7 +34,7 @@ class Loss(Pattern):
     def fixed(self, name: str, reduction: str, *keywords: str) -> "Loss":
         """A score that is this loss under one reduction, taking only `keywords`."""
         score = copy.copy(self)
-        score.name, score.reduction, score.registered = name, reduction, False
+        score.name, score.reduction, score.registered = name, reduction, ""
         score.keywords = {keyword: self.keywords[keyword] for keyword in keywords}
         return score
 

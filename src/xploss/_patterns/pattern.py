@@ -4,14 +4,23 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar
 
 from xploss._backends import evaluate
-from xploss._core.call import ENTRIES, EVERYTHING, ROW, Frame, Kind, Slot, Space, Values, Violation
-from xploss._core.domains import Domain
+from xploss._core.call import (
+    BATCH,
+    ENTRIES,
+    EVERYTHING,
+    ROW,
+    Frame,
+    Kind,
+    Slot,
+    Space,
+    Values,
+    Violation,
+)
+from xploss._core.domains import ANYTHING, Domain
 from xploss._core.types import Array, ArrayT, Shape, Value
 from xploss._patterns import shapes
 
 DATA = ("prediction", "target")
-_HARMLESS = 0.5
-"""Replaces a dropped entry. It is inside every domain, and every loss is finite there."""
 
 
 class Pattern:
@@ -24,13 +33,20 @@ class Pattern:
     formula
         Its arguments depend on the pattern.
     options
-        The formula's own options, with their defaults.
+        The formula's own options, with their defaults. It gets them as arrays, except that it
+        may branch on those whose default is a boolean or a string.
+    extra
+        Further arrays with the target's shape, which the formula gets by name.
+    fusable
+        False if the formula uses `Axes.aside`.
     domains
         The valid range of each argument that has one.
     """
 
-    registered = False
-    data: tuple[str, ...] = DATA
+    registered = ""
+    row_keyword: str | None = None
+    """The keyword that names the axis which the formula consumes, if there is one."""
+    takes_labels = False
     shared: ClassVar[Mapping[str, Any]] = {"weight": None, "mask": None}
     shared_domains: ClassVar[Mapping[str, Domain]] = {}
     implied: ClassVar[dict[str, Any]] = {}
@@ -41,9 +57,14 @@ class Pattern:
         name: str,
         formula: Callable[..., Value],
         options: Mapping[str, Any] | None = None,
+        *,
+        extra: tuple[str, ...] = (),
+        fusable: bool = True,
         **domains: Domain,
     ) -> None:
-        self.name, self.formula, self.options = name, formula, tuple(options or ())
+        self.name, self.formula, self.options = name, formula, dict(options or {})
+        self.extra, self.fusable = extra, fusable
+        self.data: tuple[str, ...] = (*DATA, *extra)
         self.keywords: Mapping[str, Any] = {**(options or {}), **self.shared}
         self.domains: Mapping[str, Domain] = {**self.shared_domains, **domains}
 
@@ -54,6 +75,27 @@ class Pattern:
         return result
 
     def arrange(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
+        choices = {}
+        for name, default in self.options.items():
+            given, domain = operands.get(name), self.domains.get(name, ANYTHING)
+            if isinstance(default, bool | str) and name != "multioutput":
+                choices[name] = self._choice(name, settings.get(name, default), default)
+            elif isinstance(given, int | float) and given in domain.special:
+                choices[name] = int(given)
+        if not choices and self.fusable:
+            return self.line_up(operands, kinds, settings)
+        operands = {name: x for name, x in operands.items() if name not in choices}
+        frame = self.line_up(operands, kinds, settings)
+        return frame._replace(choices=tuple(choices.items()), fusable=self.fusable)
+
+    def _choice(self, name: str, given: Any, default: bool | str) -> bool | str:
+        if not isinstance(given, type(default)):
+            advice = "True or False" if isinstance(default, bool) else "a string"
+            raise TypeError(f"{self.name}: {name} is {given!r}. Pass {advice}.")
+        return given
+
+    def line_up(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
+        """The pattern's own part of `arrange`."""
         raise NotImplementedError
 
     def compute(self, space: Space, values: Values) -> Value:
@@ -61,8 +103,9 @@ class Pattern:
 
     def data_shape(self, operands: Values) -> Shape:
         shape = tuple(operands["target"].shape)
-        if "prediction" in operands:
-            shapes.same_shape(self.name, tuple(operands["prediction"].shape), shape)
+        for name in ("prediction", *self.extra):
+            if name in operands:
+                shapes.same_shape(self.name, tuple(operands[name].shape), shape, name)
         return shape
 
     def slots(
@@ -71,7 +114,7 @@ class Pattern:
         """Slots for the data, weight, mask and own options. `row` is the axis with that role."""
         entries = shape if row is None else shape[:row] + shape[row + 1 :]
         span = ENTRIES if row is None else EVERYTHING
-        slots = {name: Slot(name, "real", span, shape) for name in DATA if name in operands}
+        slots = {name: Slot(name, "real", span, shape) for name in self.data if name in operands}
         if kinds.get("mask") == "real":
             raise TypeError(
                 f"{self.name}: mask holds floats. Pass booleans, as in mask != 0, "
@@ -104,9 +147,10 @@ class Pattern:
         if keep is None:
             return values, None
         clean = dict(values)
-        for name in DATA:
-            if name in values:
-                clean[name] = space.xp.masked(keep, values[name], _HARMLESS)
+        for name in (*self.data, *self.options):
+            if name in values and space.slots[name].span & BATCH:
+                harmless = self.domains.get(name, ANYTHING).harmless
+                clean[name] = space.xp.masked(keep, values[name], harmless)
         if "weight" in values:
             clean["weight"] = space.xp.masked(keep, values["weight"], 0.0)
         return clean, keep
@@ -117,7 +161,9 @@ class Pattern:
                 x = clean[name]
                 # A comparison with an option could swallow its NaN. NaN in the data flows on.
                 bad = domain.excludes(x) if name in DATA else domain.excludes(x) | (x != x)
-                yield Violation(name, bad, domain)
+                exempt = domain.unless(self.own(space, clean)) if domain.unless else False
+                if exempt is not True:
+                    yield Violation(name, bad if exempt is False else bad & ~exempt, domain)
 
     def violations(self, space: Space, values: Values) -> Iterator[Violation]:
         return self.outside(space, self.dropped(space, values)[0])
@@ -139,8 +185,9 @@ class Pattern:
             return clean, keep, clean.get("weight")
         return clean, keep, xp.masked(keep, 1.0, 0.0)
 
-    def own(self, values: Values) -> Values:
-        return {name: values.get(name) for name in self.options}
+    def own(self, space: Space, values: Values) -> Values:
+        """The formula's keywords."""
+        return {name: values.get(name) for name in (*self.extra, *self.options)} | {**space.choices}
 
 
 def shape_of(operand: Any) -> Shape | None:

@@ -52,7 +52,7 @@ class Pooled(Pattern):
     shared: ClassVar[Mapping[str, Any]] = {**Pattern.shared, "axis": None}
     shared_domains: ClassVar[Mapping[str, Domain]] = {"weight": NONNEGATIVE}
 
-    def arrange(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
+    def line_up(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
         shape = self.data_shape(operands)
         reduced = shapes.reduced_axes(self.name, settings.get("axis"), shape)
         roles = tuple(BATCH if axis in reduced else KEPT for axis in range(len(shape)))
@@ -73,7 +73,7 @@ class Columns(Pattern):
 
     shared_domains: ClassVar[Mapping[str, Domain]] = {"weight": NONNEGATIVE}
 
-    def arrange(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
+    def line_up(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
         name, shape = self.name, self.data_shape(operands)
         data = {key: value for key, value in operands.items() if key != "multioutput"}
         slots = self.slots(data, kinds, shape)
@@ -98,4 +98,4 @@ class Columns(Pattern):
     def compute(self, space: Space, values: Values) -> Value:
         values, _, weight = self.entries(space, values)
         data = [values[name] for name in DATA if name in values]
-        return self.formula(space, Weighted(space, weight), *data, **self.own(values))
+        return self.formula(space, Weighted(space, weight), *data, **self.own(space, values))

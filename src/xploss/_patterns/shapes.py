@@ -6,16 +6,16 @@ from typing import Any
 from xploss._core.types import Shape
 
 
-def same_shape(function: str, prediction: Shape, target: Shape) -> None:
+def same_shape(function: str, prediction: Shape, target: Shape, name: str = "prediction") -> None:
     if prediction == target:
         return
     advice = "Reshape one of them. To broadcast on purpose, do it before the call."
     if prediction == (*target, 1):
-        advice = "Pass prediction[..., 0] or target[..., None]."
+        advice = f"Pass {name}[..., 0] or target[..., None]."
     elif target == (*prediction, 1):
-        advice = "Pass target[..., 0] or prediction[..., None]."
+        advice = f"Pass target[..., 0] or {name}[..., None]."
     raise ValueError(
-        f"{function}: prediction has shape {prediction} but target has shape {target}. "
+        f"{function}: {name} has shape {prediction} but target has shape {target}. "
         f"They must match, because broadcasting would pair the wrong entries. {advice}"
     )
 

@@ -2,11 +2,13 @@
 
 from typing import Unpack
 
-from xploss._core.domains import BINARY_TARGET, EPSILON, NONNEGATIVE, UNIT
-from xploss._core.maths import times, xlogy
+from xploss._core.domains import BINARY_TARGET, EPSILON, FOCUS, NONNEGATIVE, UNIT
+from xploss._core.maths import power, times, xlogy
 from xploss._core.registry import register
 from xploss._core.types import Array, ArrayT, Namespace, Options, Value
 from xploss._patterns import Elementwise
+
+_ALPHA = UNIT.advising("To weight both classes alike, pass alpha=None.")
 
 
 def _sigmoid_cross_entropy(
@@ -59,6 +61,10 @@ def sigmoid_cross_entropy(
     return _SIGMOID_CROSS_ENTROPY(prediction, target, options, pos_weight=pos_weight)
 
 
+def _balanced(loss: Value, target: Value, alpha: Value | None) -> Value:
+    return loss if alpha is None else (alpha * target + (1.0 - alpha) * (1.0 - target)) * loss
+
+
 def _sigmoid_focal(
     xp: Namespace, logit: Value, target: Value, gamma: Value, alpha: Value | None
 ) -> Value:
@@ -76,7 +82,7 @@ def _sigmoid_focal(
     log_miss = xp.log(xp.where(sure, 1.0 + against * steepness, against + (1.0 - against) * odds))
     log_miss = log_miss - xp.where(sure, bounded, 0.0) - tail
     loss = xp.exp(gamma * log_miss) * (times(xp, against, size) + tail)
-    return loss if alpha is None else (alpha * target + (1.0 - alpha) * (1.0 - target)) * loss
+    return _balanced(loss, target, alpha)
 
 
 _SIGMOID_FOCAL = Elementwise(
@@ -85,7 +91,7 @@ _SIGMOID_FOCAL = Elementwise(
     {"gamma": 2.0, "alpha": None},
     target=BINARY_TARGET,
     gamma=NONNEGATIVE,
-    alpha=UNIT.advising("To weight both classes alike, pass alpha=None."),
+    alpha=_ALPHA,
 )
 
 
@@ -169,3 +175,60 @@ def binary_cross_entropy(
     array([0.69314718, 0.        ,        inf])
     """
     return _BINARY_CROSS_ENTROPY(prediction, target, options, epsilon=epsilon)
+
+
+def _binary_focal(
+    xp: Namespace,
+    probability: Value,
+    target: Value,
+    gamma: Value,
+    alpha: Value | None,
+    epsilon: Value | None,
+) -> Value:
+    miss = target * (1.0 - probability) + (1.0 - target) * probability
+    loss = power(xp, miss, gamma) * _binary_cross_entropy(xp, probability, target, epsilon)
+    return _balanced(loss, target, alpha)
+
+
+_BINARY_FOCAL = Elementwise(
+    "binary_focal",
+    _binary_focal,
+    {"gamma": 2.0, "alpha": None, "epsilon": None},
+    prediction=UNIT.advising("For logits, use sigmoid_focal."),
+    target=BINARY_TARGET,
+    gamma=FOCUS,
+    alpha=_ALPHA,
+    epsilon=EPSILON,
+)
+
+
+@register(_BINARY_FOCAL, examples=[{"gamma": 0.5, "alpha": 0.25, "epsilon": 0.125}])
+def binary_focal(
+    prediction: ArrayT,
+    target: Array,
+    *,
+    gamma: Array | float = 2.0,
+    alpha: Array | float | None = None,
+    epsilon: Array | float | None = None,
+    **options: Unpack[Options],
+) -> ArrayT:
+    """Focal loss on probabilities. Given logits, prefer `sigmoid_focal`.
+
+    ::
+
+        (target * (1 - prediction) + (1 - target) * prediction)**gamma * binary_cross_entropy
+
+    Parameters
+    ----------
+    gamma, alpha
+        As for `sigmoid_focal`.
+    epsilon
+        As for `binary_cross_entropy`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> binary_focal(np.array([0.5, 1.0]), np.ones(2), reduction="none")
+    array([0.1732868, 0.       ])
+    """
+    return _BINARY_FOCAL(prediction, target, options, gamma=gamma, alpha=alpha, epsilon=epsilon)

@@ -1,4 +1,4 @@
-"""Losses over a class axis.
+"""Losses on logits over a class axis.
 
 Each takes integer labels, shaped as the prediction without its class axis, or a distribution
 shaped as the prediction.
@@ -7,13 +7,11 @@ shaped as the prediction.
 from typing import Unpack
 
 from xploss._core.call import Axes
-from xploss._core.domains import EPSILON, NONNEGATIVE, SOFTCAP, UNIT
-from xploss._core.maths import clip, times, xlogy
+from xploss._core.domains import NONNEGATIVE, SOFTCAP, Domain
+from xploss._core.maths import times, xlogy
 from xploss._core.registry import register
-from xploss._core.types import Array, ArrayT, ClassOptions, Namespace, Value
-from xploss._patterns import Classes, ClassTarget, Softmax
-
-_SMOOTHED = [{"label_smoothing": 0.125}]
+from xploss._core.types import Array, ArrayT, ClassOptions, Namespace, Options, Value
+from xploss._patterns import Classes, ClassTarget, Lists, Softmax
 
 
 def _softmax_cross_entropy(
@@ -129,7 +127,7 @@ def _softmax_kl_divergence(xp: Namespace, row: Axes, logits: Value, target: Clas
 _SOFTMAX_KL_DIVERGENCE = Classes("softmax_kl_divergence", _softmax_kl_divergence)
 
 
-@register(_SOFTMAX_KL_DIVERGENCE, examples=_SMOOTHED)
+@register(_SOFTMAX_KL_DIVERGENCE, examples=[{"label_smoothing": 0.125}])
 def softmax_kl_divergence(
     prediction: ArrayT, target: Array, **options: Unpack[ClassOptions]
 ) -> ArrayT:
@@ -151,54 +149,81 @@ def softmax_kl_divergence(
     return _SOFTMAX_KL_DIVERGENCE(prediction, target, options)
 
 
-def _categorical_cross_entropy(
-    xp: Namespace, row: Axes, probabilities: Value, target: ClassTarget, epsilon: Value | None
+def _poly_cross_entropy(
+    xp: Namespace, row: Axes, logits: Value, target: ClassTarget, coefficient: Value
 ) -> Value:
-    def clipped(p: Value) -> Value:
-        return p if epsilon is None else clip(xp, p, epsilon, 1.0 - epsilon)
-
-    if not target.is_one_hot:
-        shares = target.weighted(target.probabilities())
-        return 0.0 - row.sum(xlogy(xp, shares, clipped(probabilities)))
-    # Only one probability matters, but NaN anywhere in the row must still show.
-    poison = xp.where(xp.isnan(row.sum(xp.detach(probabilities))), xp.nan, 0.0)
-    picked = clipped(target.at_lead(probabilities) + poison)
-    if target.class_weight is None:
-        return 0.0 - xp.log(picked)
-    return 0.0 - xlogy(xp, target.lead_weight(), picked)
+    softmax = Softmax(xp, row, logits, target)
+    return softmax.expected(lambda surprise: surprise - coefficient * xp.expm1(-surprise))
 
 
-_CATEGORICAL_CROSS_ENTROPY = Classes(
-    "categorical_cross_entropy",
-    _categorical_cross_entropy,
-    {"epsilon": None},
-    prediction=UNIT.advising("For logits, use softmax_cross_entropy."),
-    epsilon=EPSILON,
+_POLY_CROSS_ENTROPY = Classes(
+    "poly_cross_entropy",
+    _poly_cross_entropy,
+    {"coefficient": 2.0},
+    coefficient=Domain("at least -1", low=-1.0),
 )
 
 
-@register(_CATEGORICAL_CROSS_ENTROPY, examples=[*_SMOOTHED, {"epsilon": 0.125}])
-def categorical_cross_entropy(
+@register(_POLY_CROSS_ENTROPY, examples=[{"coefficient": 0.5, "label_smoothing": 0.125}])
+def poly_cross_entropy(
     prediction: ArrayT,
     target: Array,
     *,
-    epsilon: Array | float | None = None,
+    coefficient: Array | float = 2.0,
     **options: Unpack[ClassOptions],
 ) -> ArrayT:
-    """Cross-entropy on probabilities: ``-sum(target * log(prediction))``.
+    """Poly-1 loss on logits: `softmax_cross_entropy` with its first Taylor term changed.
 
-    Rows are taken as they are, not normalised. Given logits, prefer `softmax_cross_entropy`.
+    With ``p = softmax(prediction)``::
+
+        sum(target * (-log(p) + coefficient * (1 - p)))
 
     Parameters
     ----------
-    epsilon
-        Clip predictions to ``[epsilon, 1 - epsilon]``. Without it, a probability of 0 on the
-        true class costs infinity.
+    coefficient
+        Above 0 it favours confident predictions. 0 gives plain cross-entropy.
 
     Examples
     --------
     >>> import numpy as np
-    >>> print(categorical_cross_entropy(np.array([[0.25, 0.5, 0.25]]), np.array([1])).round(6))
-    0.693147
+    >>> print(poly_cross_entropy(np.zeros((1, 2)), np.array([0])).round(6))
+    1.693147
     """
-    return _CATEGORICAL_CROSS_ENTROPY(prediction, target, options, epsilon=epsilon)
+    return _POLY_CROSS_ENTROPY(prediction, target, options, coefficient=coefficient)
+
+
+def _ranking_softmax(xp: Namespace, row: Axes, scores: Value, relevance: Value) -> Value:
+    return Softmax(xp, row, scores, ClassTarget(xp, row, {"target": relevance})).cross_entropy()
+
+
+_RANKING_SOFTMAX = Lists("ranking_softmax", _ranking_softmax, target=NONNEGATIVE)
+
+
+@register(_RANKING_SOFTMAX)
+def ranking_softmax(
+    prediction: ArrayT,
+    target: Array,
+    *,
+    item_mask: Array | None = None,
+    class_axis: int = -1,
+    **options: Unpack[Options],
+) -> ArrayT:
+    """Listwise ranking loss: ``-sum(target * log(softmax(prediction)))`` over each list's items.
+
+    `target` is each item's relevance, and need not sum to 1. An entry is one list.
+
+    Parameters
+    ----------
+    item_mask
+        False at the padding, which may hold anything. A list that is all padding is dropped.
+    class_axis
+        The axis along which a list's items lie.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> scores, relevance = np.array([[0.0, 0.0, np.nan]]), np.array([[2, 1, -1]])
+    >>> print(ranking_softmax(scores, relevance, item_mask=relevance >= 0).round(6))
+    2.079442
+    """
+    return _RANKING_SOFTMAX(prediction, target, options, item_mask=item_mask, class_axis=class_axis)

@@ -3,8 +3,8 @@
 import math
 from typing import Unpack
 
-from xploss._core.domains import POSITIVE, Domain
-from xploss._core.maths import clip
+from xploss._core.domains import NONNEGATIVE, POSITIVE, Domain
+from xploss._core.maths import clip, is_single
 from xploss._core.registry import register
 from xploss._core.types import Array, ArrayT, Namespace, Options, Value
 from xploss._patterns import Elementwise
@@ -51,24 +51,60 @@ def mae(prediction: ArrayT, target: Array, **options: Unpack[Options]) -> ArrayT
     return _MAE(prediction, target, options)
 
 
+def _mape(xp: Namespace, prediction: Value, target: Value, epsilon: Value | None) -> Value:
+    error, size = xp.abs(prediction - target), xp.abs(target)
+    if epsilon is not None:
+        size = xp.where(size < epsilon, epsilon, size)
+    return error / xp.where((size == 0) & (error == 0), 1.0, size)
+
+
+_MAPE = Elementwise("mape", _mape, {"epsilon": None}, epsilon=NONNEGATIVE)
+
+
+@register(_MAPE, examples=[{"epsilon": 0.4}])
+def mape(
+    prediction: ArrayT,
+    target: Array,
+    *,
+    epsilon: Array | float | None = None,
+    **options: Unpack[Options],
+) -> ArrayT:
+    """Mean absolute percentage error, as a fraction: ``|prediction - target| / |target|``.
+
+    Parameters
+    ----------
+    epsilon
+        Divide by at least this. Without it, any error at a target of 0 costs infinity.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> mape(np.array([90.0, 0.0, 1.0]), np.array([100.0, 0.0, 0.0]), reduction="none")
+    array([0.1, 0. , inf])
+    """
+    return _MAPE(prediction, target, options, epsilon=epsilon)
+
+
+def log_error(xp: Namespace, prediction: Value, target: Value) -> Value:
+    """``log1p(prediction) - log1p(target)``, as one log1p that keeps the digits."""
+    below = prediction < target
+    size = xp.log1p(xp.abs(prediction - target) / (1.0 + xp.where(below, prediction, target)))
+    return xp.graft(xp.where(below, -size, size), xp.log1p(prediction) - xp.log1p(target))
+
+
 def _msle(xp: Namespace, prediction: Value, target: Value) -> Value:
-    # One log1p of the ratio keeps the digits that a difference of two would cancel.
-    p, t = xp.detach(prediction), xp.detach(target)
-    size = xp.log1p(xp.abs(p - t) / (1.0 + xp.where(p < t, p, t)))
-    # These terms are 0. They carry the derivatives, without ever squaring a huge 1 + p.
-    drift = xp.log1p((prediction - p) / (1.0 + p)) - xp.log1p((target - t) / (1.0 + t))
-    error = xp.where(p < t, -size, size) + drift
+    error = log_error(xp, prediction, target)
     return error * error
 
 
-_ABOVE_MINUS_ONE = Domain(
+ABOVE_MINUS_ONE = Domain(
     "finite and above -1",
     low=-1.0,
     open_low=True,
     open_high=True,
     advice="Keep it in range, for example with softplus, or use mse.",
 )
-_MSLE = Elementwise("msle", _msle, prediction=_ABOVE_MINUS_ONE, target=_ABOVE_MINUS_ONE)
+_MSLE = Elementwise("msle", _msle, prediction=ABOVE_MINUS_ONE, target=ABOVE_MINUS_ONE)
 
 
 @register(_MSLE)
@@ -120,6 +156,42 @@ def huber(
     return _HUBER(prediction, target, options, delta=delta)
 
 
+def _smooth_l1(xp: Namespace, prediction: Value, target: Value, beta: Value) -> Value:
+    error = prediction - target
+    near = xp.abs(error) < beta
+    small = xp.where(near, error, 0.0)
+    quadratic = small * (small * (0.5 / xp.where(beta == 0, 1.0, beta)))
+    return xp.where(near, quadratic, xp.abs(error) - 0.5 * beta)
+
+
+_SMOOTH_L1 = Elementwise("smooth_l1", _smooth_l1, {"beta": 1.0}, beta=NONNEGATIVE)
+
+
+@register(_SMOOTH_L1, examples=[{"beta": 0.5}])
+def smooth_l1(
+    prediction: ArrayT, target: Array, *, beta: Array | float = 1.0, **options: Unpack[Options]
+) -> ArrayT:
+    """`mae` with a rounded tip. Unlike `huber`, it has slope 1 for large errors at any width.
+
+    With ``e = prediction - target``::
+
+        e**2 / (2 * beta)   if |e| < beta
+        |e| - beta / 2      otherwise
+
+    Parameters
+    ----------
+    beta
+        The error size at which the loss turns linear. 0 gives `mae`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> smooth_l1(np.array([1.0, 3.0]), np.zeros(2), beta=2.0, reduction="none")
+    array([0.25, 2.  ])
+    """
+    return _SMOOTH_L1(prediction, target, options, beta=beta)
+
+
 def _log_cosh(xp: Namespace, prediction: Value, target: Value) -> Value:
     error = prediction - target
     size = xp.where(error > 0, error, -error)
@@ -127,7 +199,7 @@ def _log_cosh(xp: Namespace, prediction: Value, target: Value) -> Value:
     # Near 0 the far form cancels, so take cosh - 1 from its series.
     small = xp.where(near, error, 0.0)
     square, series = small * small, 0.0
-    for power in range(8 if xp.largest < 1e39 else 14, 0, -2):
+    for power in range(8 if is_single(xp) else 14, 0, -2):
         series = (series + 1 / math.factorial(power)) * square
     inner = xp.log1p(xp.where(near, series, xp.exp(-2.0 * size)))
     return inner + xp.where(near, 0.0, size - math.log(2))

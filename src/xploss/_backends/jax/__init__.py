@@ -46,6 +46,9 @@ class Jax(Backend):
     def abs(self, x: Array) -> Array:
         return x * jnp.sign(x)
 
+    def erf(self, xp: Any, x: Array) -> Array:
+        return jax.lax.erf(x)
+
     def power_of_two(self, exponent: Array) -> Array:
         return jnp.ldexp(jnp.ones_like(exponent), exponent.astype(jnp.int32))
 

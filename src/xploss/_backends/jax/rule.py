@@ -68,7 +68,7 @@ def compute(call: Call, space: Space, values: Values, operands: Values) -> Array
 
     def rule(values: Values, tangents: Values) -> tuple[Array, Array]:
         tangents = widened(tangents)
-        if not tangents.keys() <= {"prediction", "target"}:
+        if not tangents.keys() <= {"prediction", "target", *call.frame.dense()}:
             return _jvp(partial(call.definition.compute, space), widened(values), tangents)  # type: ignore[no-any-return]
         wanted = Wanted(slopes=tuple(tangents))
         # Higher derivatives differentiate this rule, and need the graph with its guards.

@@ -19,6 +19,7 @@ from xploss._backends.torch import linear as chunked
 from xploss._backends.torch.compiled import emit
 from xploss._backends.torch.fused import Runner, differentiated
 from xploss._core.call import SETTINGS, Call, Definition, Values, Wanted
+from xploss._core.domains import SPECIAL
 from xploss._core.engine import STATE, note
 from xploss._core.linear import HEAD_OPERANDS, Job
 from xploss._core.types import Array, Value
@@ -59,6 +60,9 @@ class Torch(Backend):
 
     def detach(self, x: Array) -> Array:
         return x.detach()
+
+    def erf(self, xp: Any, x: Array) -> Array:
+        return x.erf()
 
     def where(self, condition: Array, a: Value, b: Value) -> Array:
         return torch.where(condition, a, b)
@@ -111,7 +115,7 @@ class Torch(Backend):
             return runner(arguments)
 
         call, operands = prepare(self, definition, arguments)
-        if not self._route(call, operands, call.definition.data):
+        if not self._route(call, operands, call.frame.dense()):
             return self.checked(call, operands, self.formula(call, operands))
         runner = Runner(self, call, operands)
         if key is not None and all(x is arguments[name] for name, x in operands.items()):
@@ -121,7 +125,7 @@ class Torch(Backend):
         return runner(operands)
 
     def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
-        broadcast = set(wanted.slopes) - set(call.definition.data)
+        broadcast = set(wanted.slopes) - call.frame.dense()
         if is_compiling() or broadcast or not self._route(call, operands, ()):
             return self.derived(call, operands, wanted)
         return list(memory.plan(call, wanted, operands).run(operands))
@@ -194,8 +198,8 @@ def _signature(definition: Definition, arguments: Values) -> tuple[Any, ...] | N
             except RuntimeError:  # sparse or nested
                 return None
         elif (kind is float or kind is int) and name not in SETTINGS:
-            key += name, kind, x == 0
-        elif x is None or kind is str or kind is int or (kind is tuple and name == "axis"):
+            key += name, kind, x if x in SPECIAL else None
+        elif x is None or kind in (str, int, bool) or (kind is tuple and name == "axis"):
             key += name, repr(x)
         else:
             return None

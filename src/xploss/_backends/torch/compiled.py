@@ -16,12 +16,12 @@ from torch import Tensor, float64, ones
 
 from xploss._backends import find
 from xploss._backends.base import KERNEL_DTYPES
-from xploss._backends.prepare import check_number, prepare
+from xploss._backends.prepare import check_number, is_setting, prepare
 from xploss._backends.torch import memory
 from xploss._backends.torch.gate import compiles_plainly
 from xploss._compiler.cache import digest
-from xploss._core.call import SETTINGS, Call, Definition, Values, Wanted
-from xploss._core.registry import REGISTRY
+from xploss._core.call import Call, Definition, Values, Wanted
+from xploss._core.registry import DEFINITIONS
 
 _LARGE = 1 << 16
 # torch caches compiled graphs by the operators' arguments, and cannot see their code.
@@ -41,38 +41,42 @@ def emit(definition: Definition, arguments: Values) -> Tensor | None:
         return None
     names, tensors, settings = [], [], ""
     for name, x in arguments.items():
-        if x is None or name in SETTINGS or isinstance(x, str) or name == "ignore_index":
+        if x is None or is_setting(definition, name, x) or name == "ignore_index":
             if not isinstance(x, str | int | tuple | None):
                 return None
-            if isinstance(x, int | tuple):  # `index` pins a number that Dynamo made a symbol
+            if isinstance(x, int | tuple) and not isinstance(x, bool):
+                # `index` pins a number that Dynamo made a symbol.
                 x = index(x) if isinstance(x, int) else tuple(index(axis) for axis in x)
             settings += f"{name!r}: {x!r}, "
             continue
-        if isinstance(x, int | float) and name not in ("prediction", "target", "mask"):
+        if isinstance(x, int | float) and name != "mask" and name not in definition.data:
             check_number(definition, name, x)
-            if name == "label_smoothing" and x == 0:
+            domain = definition.domains.get(name)
+            if same := [n for n in (domain.special if domain else ()) if x == n]:
+                settings += f"{name!r}: {same[0]}, "
                 continue
             x = as_tensor(x)
         elif type(x).__name__ not in ("Tensor", "Parameter"):
             return None
         names.append(name)
         tensors.append(x)
-    text = f"{VERSION!r}, {definition.name!r}, {names!r}, {{{settings}}}"
+    text = f"{VERSION!r}, {definition.registered!r}, {names!r}, {{{settings}}}"
     return _call(text, tensors)
 
 
 def _prepared(text: str, tensors: list[Tensor]) -> tuple[Call, Values]:
-    _, name, names, settings = ast.literal_eval(text)
+    _, key, names, settings = ast.literal_eval(text)
     arguments = dict(zip(names, (x.resolve_neg() for x in tensors), strict=True)) | settings
-    return prepare(find(tensors), REGISTRY[name].definition, arguments)
+    return prepare(find(tensors), DEFINITIONS[key], arguments)
 
 
 def _expand(text: str, tensors: list[Tensor]) -> Tensor:
     backend, (call, operands) = find(tensors), _prepared(text, tensors)
-    readable = all(
+    dense = call.frame.dense()
+    readable = call.frame.fusable and all(
         x.device.type == "cpu"
         and backend.dtype_name(x) in KERNEL_DTYPES
-        and (name in call.definition.data or not x.requires_grad)
+        and (name in dense or not x.requires_grad)
         for name, x in operands.items()
         if isinstance(x, Tensor)
     )
@@ -108,7 +112,8 @@ def _compute_slopes(
     text: str, tensors: list[Tensor], by: list[int], upstream: Tensor
 ) -> list[Tensor]:
     call, operands = _prepared(text, tensors)
-    wanted = Wanted(False, tuple(list(operands)[i] for i in by), upstream=True)
+    names = ast.literal_eval(text)[2]
+    wanted = Wanted(False, tuple(names[i] for i in by), upstream=True)
     operands["upstream"] = upstream.resolve_neg()
     slopes = memory.plan(call, wanted, operands).run(operands)
     blanks = (torch.empty_like(tensors[i], device="meta") for i in by)

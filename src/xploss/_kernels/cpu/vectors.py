@@ -29,7 +29,7 @@ _ON_INTEGERS = {
     "shift_left": "shl",
     "shift_right": "ashr",
 }
-_INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "fma": "fmuladd"}
+_INTRINSICS = {"abs": "fabs", "fma": "fmuladd"} | {op: op for op in ("sqrt", "floor", "sin", "cos")}
 
 
 def stored_type(dtype: str) -> Any:
