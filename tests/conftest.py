@@ -15,6 +15,7 @@ cuda    a CUDA device
 """
 
 import os
+import zlib
 from functools import cache
 from importlib.util import find_spec
 
@@ -45,6 +46,7 @@ def pytest_configure(config):
     for suite in SUITES:
         config.addinivalue_line("markers", f"{suite}: belongs to the {suite} suite")
     config.addinivalue_line("markers", "exhaustive: costs much and adds little, so is opt-in")
+    config.addinivalue_line("markers", "unsampled: a contract test that runs on every function")
     suite = config.getoption("suite")
     if suite and lacking(suite):
         raise pytest.UsageError(f"the {suite} suite needs {lacking(suite)}")
@@ -68,6 +70,23 @@ def suite_of(item):
     return next((suite for suite in SUITES if suite in marked), "numpy")
 
 
+def sampled_out(item):
+    """Whether only ``--exhaustive`` runs this contract test.
+
+    Most of them compile a kernel or an XLA program, and the patterns do the work that they
+    check. So where compiling is involved, each takes its own sample of the functions.
+    """
+    from tests.support.cases import HEADLINE
+
+    given = getattr(getattr(item, "callspec", None), "params", {})
+    if item.path.parent.name != "contract" or item.get_closest_marker("unsampled"):
+        return False
+    if not {"case", "backend"} <= given.keys() or given["case"].name in HEADLINE:
+        return False
+    drawn = zlib.crc32(f"{item.originalname} {given['case'].name}".encode()) % 10 == 0
+    return not drawn and given["backend"].name != "numpy-portable"
+
+
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(config, items):
     chosen, exhaustive = config.getoption("suite"), config.getoption("exhaustive")
@@ -75,7 +94,7 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         suite = suite_of(item)
         item.add_marker(suite)
-        affordable = exhaustive or not item.get_closest_marker("exhaustive")
+        affordable = exhaustive or not (item.get_closest_marker("exhaustive") or sampled_out(item))
         (kept if chosen in (None, suite) and affordable else dropped).append(item)
         if chosen is None and lacking(suite):
             item.add_marker(pytest.mark.skip(reason=f"needs {lacking(suite)}"))

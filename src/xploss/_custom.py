@@ -81,7 +81,9 @@ def _fingerprint(definition: Elementwise) -> str:
 def elementwise_loss(formula: Function, /) -> Function: ...
 @overload
 def elementwise_loss(*, domains: Ranges) -> Callable[[Function], Function]: ...
-def elementwise_loss(formula: Function | None = None, /, *, domains: Ranges = {}) -> Function:
+def elementwise_loss(
+    formula: Function | None = None, /, *, domains: Ranges | None = None
+) -> Function:
     """Turn ``formula(xp, prediction, target, **options)`` into a loss like the built-in ones.
 
     The formula gives the loss of each element, with Python's operators and the element-wise
@@ -111,7 +113,7 @@ def elementwise_loss(formula: Function | None = None, /, *, domains: Ranges = {}
         raise TypeError(f"elementwise_loss: formula is {formula!r}. Pass a function.")
     name, options = formula.__name__, _options(formula)
     definition = Elementwise(name, partial(_run, formula), options)
-    definition.domains = _domains(name, domains, options)
+    definition.domains = _domains(name, domains or {}, options)
     # torch keeps compiled graphs on disk by this key, so it has to change with the formula.
     definition.registered = f"{name}-{_fingerprint(definition)}"
     DEFINITIONS[definition.registered] = definition

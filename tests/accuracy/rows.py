@@ -1,15 +1,13 @@
 """Cases for the softmax losses."""
 
 import math
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from mpmath import mp
 
 from tests.accuracy.referee import Batch, limits, point, rounded
-from tests.support.textbook import distribution, exact, softmax
-
-LOSSES = ("softmax_cross_entropy", "softmax_kl_divergence")
+from tests.support.textbook import ROWS, distribution, exact, softmax
 
 
 def _truth(logits, shares, divergence):
@@ -99,7 +97,38 @@ def _divergence(dtype, rng):
     yield _batch(dtype, {}, rows, divergence=True)
 
 
+def _differenced(loss, options, absolute, dtype, rng):
+    """Any loss on logits and a label, with its gradient from finite differences.
+
+    An `absolute` loss is made of differences of logits, so its scale is at least 1.
+    """
+    rows = [*_finite_rows(limits(dtype).max, rng), ("masked", [1, -1e4, 2, -1e4], 0)]
+    regimes, raw, labels = zip(*(row for row in rows if "tie" not in row[0]), strict=True)
+    logits, values, gradients = rounded(raw, dtype), [], []
+    relevance = 0.5 * np.eye(4)[list(labels)]
+    target = rounded(relevance, dtype) if loss == "ranking_softmax" else rounded(labels, "int64")
+    with mp.workdps(1000 if dtype == "float64" else 250):
+        step = mp.mpf(10) ** -60
+        for x, y in zip(exact(logits), exact(target), strict=True):
+            at = partial(ROWS[loss], y=y, **options)
+            values.append(float(at(x)))
+            gradients.append(
+                [float((at(x + h) - at(x - h)) / (2 * step)) for h in step * np.eye(4)]
+            )
+    truths = [point(values, absolute), point(gradients, absolute)]
+    yield Batch(dtype, options, logits, target, regimes, truths)
+
+
+LOSSES = {
+    "softmax_cross_entropy": _cross_entropy,
+    "softmax_kl_divergence": _divergence,
+    "softmax_focal": partial(_differenced, "softmax_focal", {"gamma": 2.0}, 0),
+    "poly_cross_entropy": partial(_differenced, "poly_cross_entropy", {}, 0),
+    "ranking_softmax": partial(_differenced, "ranking_softmax", {}, 0),
+    "multiclass_sparsemax": partial(_differenced, "multiclass_sparsemax", {}, 1),
+}
+
+
 @cache
 def batches(loss, dtype, seed):
-    make = dict(zip(LOSSES, (_cross_entropy, _divergence), strict=True))[loss]
-    return list(make(dtype, np.random.default_rng(seed)))
+    return list(LOSSES[loss](dtype, np.random.default_rng(seed)))

@@ -1,6 +1,7 @@
 """First and second derivatives, against finite differences."""
 
 import numpy as np
+import pytest
 
 from tests.support import oracle
 from tests.support.backends import AUTODIFF, JAX_EAGER, MAIN, STRICT, on
@@ -12,6 +13,7 @@ def upstream_for(case):
     return frozen(case.rng().uniform(-2, 2, oracle.value(case).shape))
 
 
+@pytest.mark.unsampled
 @on(*MAIN, STRICT)
 @each(EXAMPLES)
 def test_value_and_gradient_match_the_value_and_its_finite_differences(backend, case):
@@ -56,7 +58,7 @@ def test_the_gradient_can_itself_be_differentiated(backend, case):
 @each(FULL)
 def test_gradients_reach_target_weight_and_options(backend, case):
     case = case.given(**{k: frozen(v) for k, v in case.keywords.items() if isinstance(v, float)})
-    by = tuple(name for name, value in case.keywords.items() if is_float(value))
+    by = tuple(name for name, x in case.keywords.items() if is_float(x) and case.varies(name))
     upstream = upstream_for(case)
 
     grads = case.on(backend.without_kernels().pull_back, by, upstream)
@@ -76,7 +78,7 @@ def test_the_gradient_reaches_a_denominator(backend, case):
 
 
 @on(*AUTODIFF)
-@each(leaders(FULL))
+@each([case for case in leaders(FULL) if not case.has_labels and case.varies("target")])
 def test_a_kernel_gives_the_gradient_by_the_target_too(backend, case):
     upstream = upstream_for(case)
 

@@ -6,8 +6,10 @@ import pytest
 
 from tests.support import oracle
 from tests.support.backends import JAX_EAGER, MAIN, NUMPY_PORTABLE, TORCH_PORTABLE, on
-from tests.support.cases import PLAIN, bounds, each, frozen, leaders, spread
+from tests.support.cases import PLAIN, each, frozen, leaders, spread
 from tests.support.oracle import assert_all_close, assert_close
+from xploss import softmax_cross_entropy
+from xploss._patterns.examples import bounds
 
 LABELLED = [case for case in PLAIN if case.has_labels]
 
@@ -42,7 +44,11 @@ def whole_numbers(case):
     """`case` with data of 0s and 1s, or nothing but 1s where 0 is not inside the domain."""
     x = case.x > np.median(case.x) if bounds(case.definition, case.first)[0] < 0 else case.x > 0
     case = case.given(**{case.first: x.astype(np.float64)})
-    return case if case.has_labels else case.changed(lambda a: 1.0 * (a > a.mean()), ["target"])
+    return (
+        case
+        if case.has_labels
+        else case.changed(lambda a: 1.0 * (a > a.mean()), ["target", "negative"])
+    )
 
 
 @on(*MAIN)
@@ -79,7 +85,7 @@ def test_labels_can_have_any_integer_dtype(backend, case, variant):
 def test_the_unsigned_label_156_is_not_taken_for_minus_100(backend):
     logits, labels = np.zeros((1, 200)), np.array([156], np.uint8)
 
-    assert_close(backend.value(LABELLED[0].function, logits, target=labels), np.log(200))
+    assert_close(backend.value(softmax_cross_entropy, logits, target=labels), np.log(200))
 
 
 @on(*MAIN)

@@ -32,7 +32,7 @@ def test_its_gradient_function_pickles(case):
 @each(PLAIN)
 def test_its_signature_spells_out_every_keyword_and_default(case):
     parameters = inspect.signature(case.function).parameters.values()
-    optional = [p for p in parameters if p.name not in ("prediction", "target")]
+    optional = [p for p in parameters if p.name not in case.definition.data]
 
     assert {p.name: p.default for p in optional} == case.definition.keywords
     assert all(p.kind is p.KEYWORD_ONLY for p in optional)

@@ -7,7 +7,8 @@ from hypothesis.extra.numpy import arrays
 
 from tests.support import oracle
 from tests.support.backends import NUMPY_FUSED, TORCH_FUSED, on
-from tests.support.cases import FULL, PLAIN, bounds, each, losses, make, reduces
+from tests.support.cases import FULL, PLAIN, each, losses, make, reduces
+from xploss._patterns.examples import bounds
 
 quick = settings(max_examples=6, derandomize=True, deadline=None, database=None)
 shapes = st.tuples(st.integers(5, 12), st.integers(2, 3), st.integers(2, 19))

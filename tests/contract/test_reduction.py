@@ -14,7 +14,8 @@ def terms_and_counts(case):
     weight = case.keywords["weight"] * case.keywords["mask"]
     terms = weight * oracle.value(case.given(weight=None, mask=None, reduction="none"))
     if "class_weight" in case.keywords:
-        return terms, weight * (case.keywords["target"] @ case.keywords["class_weight"])
+        target, class_weight = case.keywords["target"], case.keywords["class_weight"]
+        return terms, weight * (class_weight[target] if case.has_labels else target @ class_weight)
     return terms, weight
 
 
@@ -61,7 +62,7 @@ def test_a_score_along_an_axis_scores_each_slice(backend, case):
 @each([case for case in PLAIN if case.row_keyword])
 def test_the_row_can_lie_along_any_axis(backend, case):
     value, grad = oracle.value_and_grad(case)
-    rows = ["prediction"] if case.has_labels else ["prediction", "target"]
+    rows = ["prediction"] if case.has_labels else case.definition.data
     moved = case.changed(lambda a: np.moveaxis(a, -1, 1).copy(), rows)
 
     found = moved.given(**{case.row_keyword: 1}).on(backend.value_and_grad)

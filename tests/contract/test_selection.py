@@ -23,7 +23,7 @@ def spoiled(case, garbage, where):
         array[where] = garbage if is_float(array) else 10**6
         return array
 
-    return case.changed(spoil, ("prediction", "target", "weight"))
+    return case.changed(spoil, ("prediction", "target", "negative", "weight"))
 
 
 @on(*MAIN, STRICT)

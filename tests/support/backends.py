@@ -43,7 +43,8 @@ class Backend:
         """`function` on this backend's own arrays, which must take the expected path."""
         results = []
         explanation = xploss.explain(lambda: results.append(function(*args, **keywords)))
-        assert explanation.path == self.path, explanation
+        sorts = self.path != "xla" and "sorts" in explanation
+        assert explanation.path == ("portable" if sorts else self.path), explanation
         return results[0]
 
     def arrays(self, keywords):

@@ -1,21 +1,24 @@
-"""Valid calls of every registered function, made from its definition alone.
-
-Predictions are odd multiples of 1/64 and targets are multiples of 1/16. So every float dtype
-holds them exactly, and finite differences stay clear of kinks at round numbers.
-"""
+"""Valid calls of every registered function that is built on a pattern."""
 
 import inspect
-import math
 import zlib
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 
+import xploss
 from xploss._core.registry import REGISTRY
-from xploss._patterns import Classes, Loss, Rows
+from xploss._patterns import Loss
+from xploss._patterns.examples import example
+from xploss._patterns.pattern import Pattern
 
 SHAPE = (5, 2, 3)
+NAMES = [name for name, entry in REGISTRY.items() if isinstance(entry.definition, Pattern)]
+HEADLINE = ("sigmoid_cross_entropy", "softmax_cross_entropy", "cosine_distance", "rmse", "r2")
+"""These lead their patterns, and `tests/conftest.py` never samples them out."""
+ARRAYS = ("prediction", "target", "negative", "weight", "mask")
+"""The arguments whose first axis runs over the samples."""
 
 
 def frozen(values, dtype=None):
@@ -56,8 +59,7 @@ class Case:
     @property
     def row_keyword(self):
         """The keyword that names the axis which the formula consumes, if there is one."""
-        patterns = {Classes: "class_axis", Rows: "feature_axis"}
-        return next((k for p, k in patterns.items() if isinstance(self.definition, p)), None)
+        return self.definition.row_keyword
 
     @property
     def entries(self):
@@ -66,7 +68,11 @@ class Case:
 
     @property
     def has_labels(self):
-        return isinstance(self.definition, Classes) and not is_float(self.keywords["target"])
+        return self.definition.takes_labels and not is_float(self.keywords["target"])
+
+    def varies(self, name):
+        """Whether the argument `name` takes a whole interval of values."""
+        return not getattr(self.definition.domains.get(name), "values", ())
 
     def takes(self, keyword):
         return keyword in self.definition.keywords
@@ -79,7 +85,7 @@ class Case:
         x = arguments.pop(self.first, self.x)
         return replace(self, x=x, keywords=self.keywords | arguments)
 
-    def changed(self, change, names=("prediction", "target", "weight", "mask")):
+    def changed(self, change, names=ARRAYS):
         """The same call with `change` applied to each of the arguments in `names` it has."""
         arguments = {self.first: self.x, **self.keywords}
         return self.given(**{k: change(v) for k, v in arguments.items() if k in names})
@@ -104,49 +110,39 @@ class Case:
         return method(self.function, self.x, *args, **self.keywords)
 
 
-def bounds(definition, name):
-    """An interval of ordinary values that the argument `name` may take."""
-    domain = definition.domains.get(name)
-    low, high = (domain.low, domain.high) if domain else (-math.inf, math.inf)
-    return max(low, -3.0), min(high, 3.0)
+def _is_smooth(case):
+    """Whether finite differences would stay clear of every kink."""
+    step = case.rng().uniform(-1, 1, case.x.shape) / 1024
+    with xploss.engine("portable"), np.errstate(all="ignore"):
+        samples = [case.function(case.x + k * step, **case.keywords) for k in range(-2, 3)]
+        return np.all(np.abs(np.diff(samples, 4, axis=0)) < 1e-7 * (1 + np.abs(samples[2])))
 
 
 def make(name, options=None, shape=SHAPE, soft=False):
     """A valid call. `soft` gives a loss over classes a distribution in place of labels."""
     options = dict(options or {})
     label = "".join(f"-{k}={v}" for k, v in options.items()) + "-soft" * soft
-    case = Case(name, None, options, label)
-    rng = case.rng()
-
-    def inside(argument):
-        low, high = bounds(case.definition, argument)
-        return rng.integers(math.floor(16 * low) + 1, math.ceil(16 * high), shape) / 16
-
-    if not isinstance(case.definition, Classes):
-        target = inside("target")
-    elif soft:
-        classes = shape[-1]
-        target = (rng.multinomial(16 - classes, [1 / classes] * classes, shape[:-1]) + 1) / 16
-    else:
-        target = rng.integers(shape[-1], size=shape[:-1])
-    case = case.given(target=frozen(target))
-    if case.first == "target":
-        return case
-    return case.given(prediction=frozen(inside("prediction") + rng.choice([-1, 1], shape) / 64))
+    blank = Case(name, None, options, label)
+    for seed in range(100):
+        arrays = example(blank.function, shape=shape, seed=seed, soft=soft)
+        case = blank.given(**{key: frozen(array) for key, array in arrays.items()})
+        if shape != SHAPE or _is_smooth(case):
+            return case
+    raise AssertionError(f"{name} has a kink in every draw")
 
 
 def _examples(name):
     entry = REGISTRY[name]
     yield from (make(name, options) for options in entry.examples)
-    if isinstance(entry.definition, Classes):
+    if "label_smoothing" in entry.definition.keywords:
         yield make(name, entry.examples[-1], soft=True)
 
 
-PLAIN = [make(name) for name in REGISTRY]
+PLAIN = [make(name) for name in NAMES]
 """Each function with its defaults."""
-EXAMPLES = [case for name in REGISTRY for case in _examples(name)]
+EXAMPLES = [case for name in NAMES for case in _examples(name)]
 """Each function with each of its examples, and with each kind of target."""
-FULL = [[case for case in EXAMPLES if case.name == name][-1].selective() for name in REGISTRY]
+FULL = [[case for case in EXAMPLES if case.name == name][-1].selective() for name in NAMES]
 """Each function with its last example, a weight, a mask and class weights."""
 
 
@@ -162,7 +158,7 @@ def reduces(case):
 def leaders(cases):
     """One of `cases` for each pattern, with a prediction if the pattern has such a function."""
     chosen = {}
-    for case in sorted(cases, key=lambda case: case.first != "prediction"):
+    for case in sorted(cases, key=lambda c: (c.name not in HEADLINE, c.first != "prediction")):
         chosen.setdefault(type(case.definition), case)
     return list(chosen.values())
 

@@ -75,7 +75,7 @@ class Pattern:
         return result
 
     def arrange(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
-        choices = {}
+        choices: Values = {}
         for name, default in self.options.items():
             given, domain = operands.get(name), self.domains.get(name, ANYTHING)
             if isinstance(default, bool | str) and name != "multioutput":
@@ -161,7 +161,9 @@ class Pattern:
                 x = clean[name]
                 # A comparison with an option could swallow its NaN. NaN in the data flows on.
                 bad = domain.excludes(x) if name in DATA else domain.excludes(x) | (x != x)
-                exempt = domain.unless(self.own(space, clean)) if domain.unless else False
+                exempt: Any = False
+                if domain.unless:  # `total_weight` need not be told the options
+                    exempt = space.mode == "divisor" or domain.unless(self.own(space, clean))
                 if exempt is not True:
                     yield Violation(name, bad if exempt is False else bad & ~exempt, domain)
 

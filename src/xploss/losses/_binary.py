@@ -75,14 +75,16 @@ def _sigmoid_focal(
     bounded = xp.where(size > 1e4, 1e4, size)
     odds = xp.exp(-bounded)
     tail = xp.log1p(odds)
-    # The chance of a miss is (against + (1 - against) * odds) / (1 + odds). Work with its
-    # logarithm, which is just -size - tail for a hard target long after `odds` underflows.
-    sure = (against == 0) & (size > 16.0)
-    steepness = xp.detach((1.0 - odds) / (odds + 1e-30))  # keeps the slope by the target
-    log_miss = xp.log(xp.where(sure, 1.0 + against * steepness, against + (1.0 - against) * odds))
-    log_miss = log_miss - xp.where(sure, bounded, 0.0) - tail
-    loss = xp.exp(gamma * log_miss) * (times(xp, against, size) + tail)
-    return _balanced(loss, target, alpha)
+    misses = against + (1.0 - against) * odds
+    if isinstance(gamma, int):
+        factor = power(xp, misses / (1.0 + odds), gamma)
+    else:
+        # The logarithm of a miss is -size - tail for a hard target, long after `odds` underflows.
+        sure = (against == 0) & (size > 16.0)
+        steepness = xp.detach((1.0 - odds) / (odds + 1e-30))  # keeps the slope by the target
+        log_miss = xp.log(xp.where(sure, 1.0 + against * steepness, misses))
+        factor = xp.exp(gamma * (log_miss - xp.where(sure, bounded, 0.0) - tail))
+    return _balanced(factor * (times(xp, against, size) + tail), target, alpha)
 
 
 _SIGMOID_FOCAL = Elementwise(
@@ -90,7 +92,7 @@ _SIGMOID_FOCAL = Elementwise(
     _sigmoid_focal,
     {"gamma": 2.0, "alpha": None},
     target=BINARY_TARGET,
-    gamma=NONNEGATIVE,
+    gamma=FOCUS,
     alpha=_ALPHA,
 )
 

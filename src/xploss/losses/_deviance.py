@@ -1,7 +1,7 @@
 """The deviances of the Tweedie family."""
 
 import math
-from typing import Unpack
+from typing import Any, Unpack
 
 from xploss._core.domains import NONNEGATIVE, SCALE, Domain
 from xploss._core.maths import is_single, log_ratio, polynomial
@@ -10,11 +10,24 @@ from xploss._core.types import Array, ArrayT, Namespace, Options, Value
 from xploss._patterns import Elementwise
 
 
-def _grown(xp: Namespace, rate: Value, r: Value) -> Value:
-    """``expm1(rate * r) / rate``, and its limit where `rate` is 0."""
-    flat = rate == 0
-    steep = xp.graft(xp.expm1(rate * r), xp.exp(rate * r) - 1.0)
-    return xp.where(flat, r + 0.5 * rate * r * r, steep * (1.0 / xp.where(flat, 1.0, rate)))
+def _box_cox(xp: Namespace, c: Value, log: Value) -> Value:
+    """``(x**c - 1) / c`` from ``log(x)``, and its limit where `c` is 0."""
+    steep = xp.graft(xp.expm1(c * log), xp.exp(c * log))
+    return xp.where(c == 0, log + 0.5 * c * log * log, steep * (1.0 / xp.where(c == 0, 1.0, c)))
+
+
+def _far(xp: Namespace, a: Value, mu: Value, y: Value, r: Value) -> Value:
+    """Half the deviance for any power ``2 - a``, where ``r = log(y / mu)`` is not small."""
+    log_mu = xp.log(mu)
+
+    def gap(c: Value) -> Value:
+        """``(y**c - mu**c) / c``, as a share of the larger power so that no ratio overflows."""
+        share = -xp.expm1(-xp.abs(c * r)) * (1.0 / xp.where(c == 0, 1.0, xp.abs(c)))
+        larger = xp.exp(c * xp.where(c * r > 0, log_mu + r, log_mu))
+        return larger * xp.where(c == 0, r, xp.where(r < 0, -share, share))
+
+    ends = [y * _box_cox(xp, a - 1.0, log) - _box_cox(xp, a, log) for log in (xp.log(y), log_mu)]
+    return xp.graft(y * gap(a - 1.0) - gap(a), ends[0] - ends[1])
 
 
 def _series(xp: Namespace, a: Value, r: Value) -> Value:
@@ -34,22 +47,22 @@ def deviance(xp: Namespace, mean: Value, target: Value, power: Value) -> Value:
     mu = mean if isinstance(power, int) else xp.where(power == 0, 1.0, mean)
     y = xp.where(positive, target, mu)
     r = log_ratio(xp, y, mu, y - mu)
-    # Half the deviance is `scale * far`. It cancels as the ratio nears 1, where the series does not.
+    # `far` is half the deviance. It cancels near a ratio of 1, and the series does not.
     near = xp.abs(r) < 0.25
     if isinstance(power, int):
         scale, far = (mu, y * r - (y - mu)) if power == 1 else (1.0, (y - mu) / mu - r)
         edge = mu if power == 1 else xp.inf
     else:
         factor, near = xp.exp((a - 1.0) * xp.log(mu)), near & (xp.abs(a * r) < 0.25)
-        scale, far = factor * mu, factor * (y * _grown(xp, a - 1.0, r) - mu * _grown(xp, a, r))
+        scale, far = factor * mu, _far(xp, a, mu, y, r)
         linear = xp.where(positive, 0.0, target) * (1.0 / xp.where(a > 1, a - 1.0, xp.inf))
         edge = xp.where(a > 0, factor * (mu * (1.0 / xp.where(a > 0, a, 1.0)) - linear), xp.inf)
-    half = xp.graft(xp.where(near, scale * _series(xp, a, r), far), far)
+    half = xp.where(near, scale * _series(xp, a, r), far)
     loss = 2.0 * xp.where(positive, half, edge + 0.0 * mu)
     return loss if isinstance(power, int) else xp.where(power == 0, error * error, loss)
 
 
-DOMAINS = {
+DOMAINS: dict[str, Any] = {
     "prediction": SCALE._replace(
         advice="Pass the mean, for example through exp.",
         unless=lambda options: options["power"] == 0,

@@ -38,7 +38,7 @@ def kl_divergence(
     epsilon: Array | float | None = None,
     **options: Unpack[ClassOptions],
 ) -> ArrayT:
-    """Kullback-Leibler divergence between probabilities: ``sum(target * log(target / prediction))``.
+    """Kullback-Leibler divergence of probabilities: ``sum(target * log(target / prediction))``.
 
     Parameters
     ----------

@@ -7,8 +7,8 @@ shaped as the prediction.
 from typing import Unpack
 
 from xploss._core.call import Axes
-from xploss._core.domains import NONNEGATIVE, SOFTCAP, Domain
-from xploss._core.maths import times, xlogy
+from xploss._core.domains import FOCUS, NONNEGATIVE, SOFTCAP, Domain
+from xploss._core.maths import power, times, xlogy
 from xploss._core.registry import register
 from xploss._core.types import Array, ArrayT, ClassOptions, Namespace, Options, Value
 from xploss._patterns import Classes, ClassTarget, Lists, Softmax
@@ -76,14 +76,12 @@ def _softmax_focal(
     def cost(surprise: Value) -> Value:
         # The clamp keeps a huge surprise out of the modulating factor's slope.
         miss = -xp.expm1(xp.where(surprise > 40.0, -40.0, -surprise))
-        sure = miss < 4.0 / xp.largest  # too small for its reciprocal to be finite
-        factor = xp.exp(gamma * xp.log(xp.where(sure, 4.0 / xp.largest, miss)))
-        return factor * surprise
+        return power(xp, miss, gamma) * surprise
 
     return Softmax(xp, row, logits, target).expected(cost)
 
 
-_SOFTMAX_FOCAL = Classes("softmax_focal", _softmax_focal, {"gamma": 2.0}, gamma=NONNEGATIVE)
+_SOFTMAX_FOCAL = Classes("softmax_focal", _softmax_focal, {"gamma": 2.0}, gamma=FOCUS)
 
 
 @register(_SOFTMAX_FOCAL, examples=[{"gamma": 0.5, "label_smoothing": 0.125}])
