@@ -1,0 +1,1 @@
+"""Scores gradient checkers on planted bugs and on correct functions."""
