@@ -18,18 +18,18 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from benchmarks import chart, contestants, measure, race, report, startup, suites
+from benchmarks import chart, contestants, measure, race, report, startup, suites, sweep
+from benchmarks.inputs import NAMES
 from benchmarks.plan import INTERFACES, LINEAR, RIVALS, Race
-from xploss._core.registry import REGISTRY
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("--device", choices=("cpu", "cuda"), default="cpu")
-    add("--suite", choices=suites.SUITES, default="targets")
+    add("--suite", choices=(*suites.SUITES, "sweep"), default="targets")
     for name, choices, text in (
-        ("loss", (*REGISTRY, LINEAR), "losses and scores"),
+        ("loss", (*NAMES, LINEAR), "losses and scores"),
         ("interface", INTERFACES, "ways to call xploss"),
         ("peer", RIVALS, "ways to call a peer"),
         ("size", ("small", "large"), "input sizes, where start-up counts as small"),
@@ -49,7 +49,8 @@ def _plan(options: argparse.Namespace) -> tuple[list[Race], list[startup.Start]]
     if absent := sorted({*options.interface, *options.peer} - usable):
         print(f"Not installed, or not for {device}: {', '.join(absent)}")
     interfaces, rivals = usable & {*options.interface}, usable & {*options.peer}
-    suite = suites.SUITES[options.suite](device)
+    sweeping = options.suite == "sweep"
+    suite = sweep.races(options.seed) if sweeping else suites.SUITES[options.suite](device)
     races = suites.narrowed(suite, options.loss, options.size, interfaces, rivals)
     starts = (
         startup.starts(device) if options.suite == "targets" and "small" in options.size else ()
@@ -97,6 +98,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             tqdm.write(f"\n{one.work} FAILED\n{failures[str(one.work)]}")
         sys.stdout.flush()
     print()
+    if options.suite == "sweep":
+        print(report.summary(outcomes))
     startups = []
     for start in starts:
         startups.append(startup.run(start))
@@ -116,7 +119,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "failures": failures,
     }
     stem.with_suffix(".json").write_text(json.dumps(record, indent=1) + "\n")
-    chart.draw(outcomes, title, stem.with_suffix(".png"))
+    draw = chart.scatter if options.suite == "sweep" else chart.draw
+    draw(outcomes, title, stem.with_suffix(".png"))
 
     ours = [finish for outcome in outcomes for finish in outcome.finishes if finish.interface]
     verdicts = [met for finish in ours for met in finish.verdicts().values()]

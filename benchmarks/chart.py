@@ -9,7 +9,32 @@ from matplotlib.ticker import FuncFormatter
 from benchmarks.plan import INTERFACES
 from benchmarks.race import Outcome
 
-_COLOURS = dict(zip(INTERFACES, ("#0072B2", "#D55E00", "#E69F00", "#009E73"), strict=True))
+_PALETTE = "#0072B2 #D55E00 #E69F00 #009E73 #56B4E9 #CC79A7 #882255 #117733 #332288"
+_COLOURS = dict(zip(INTERFACES, _PALETTE.split(), strict=True))
+_RATIO = FuncFormatter(lambda x, _: f"{x:g}x" if x >= 1 else f"1/{1 / x:g}")
+
+
+def scatter(outcomes: Sequence[Outcome], title: str, file: Path) -> None:
+    """A panel for each interface, with a dot for each cell."""
+    figure = Figure(figsize=(10, 7.5), layout="constrained")
+    panels = figure.subplots(3, 3, sharex=True, sharey=True).flat
+    for axes, interface in zip(panels, INTERFACES, strict=True):
+        cells = [
+            (o.elements, f.speedup)
+            for o in outcomes
+            for f in o.finishes
+            if f.speedup and f.interface == interface
+        ]
+        axes.plot([x for x, _ in cells], [y for _, y in cells], ".", color=_COLOURS[interface])
+        axes.axhline(1, color="black", linewidth=0.8)
+        axes.set(xscale="log", xlim=(50, 2e8), title=interface)
+        axes.set_yscale("log", base=2)
+        axes.yaxis.set_major_formatter(_RATIO)
+        axes.grid(alpha=0.3)
+    figure.suptitle(title, fontsize=10)
+    figure.supxlabel("elements", fontsize=10)
+    figure.supylabel("speed-up over the best peer", fontsize=10)
+    figure.savefig(file, dpi=100)
 
 
 def draw(outcomes: Sequence[Outcome], title: str, file: Path) -> None:
@@ -43,9 +68,7 @@ def draw(outcomes: Sequence[Outcome], title: str, file: Path) -> None:
     axes.set_xscale("log", base=2)
     axes.set(xlim=(min(ends) / 1.2, max(ends) * 1.2), ylim=(y - 0.8, -1))
     axes.set_xlabel("speed-up over the best peer (right is faster)")
-    axes.xaxis.set_major_formatter(
-        FuncFormatter(lambda x, _: f"{x:g}x" if x >= 1 else f"1/{1 / x:g}")
-    )
+    axes.xaxis.set_major_formatter(_RATIO)
     axes.set_yticks(list(ticks), list(ticks.values()), fontsize=8)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.grid(axis="x", alpha=0.3)

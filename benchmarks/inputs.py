@@ -1,4 +1,4 @@
-"""Random inputs for any registry entry, from its pattern and its domains."""
+"""Random inputs for any loss or score on a pattern, from its definition."""
 
 import inspect
 import math
@@ -8,28 +8,42 @@ import torch
 
 from benchmarks.peers import peers_of
 from benchmarks.plan import IGNORED, LINEAR, Work
-from xploss._core.domains import Domain
+from xploss._core.domains import ANYTHING, Domain
 from xploss._core.registry import REGISTRY
-from xploss._patterns import Classes, Rows
+from xploss._patterns.pattern import Pattern
 
+NAMES = [name for name, entry in REGISTRY.items() if isinstance(entry.definition, Pattern)]
+"""The others have benchmarks of their own."""
 _MARGIN = 0.02
 """Keeps samples off the edges of a domain, where the peers clip."""
 
 
 def has_rows(loss: str) -> bool:
     """Whether the loss consumes an axis of classes or features."""
-    return isinstance(REGISTRY[loss].definition, Classes | Rows)
+    return loss == LINEAR or REGISTRY[loss].definition.row_keyword is not None
 
 
-def takes_prediction(loss: str) -> bool:
-    return (
-        loss in REGISTRY and "prediction" in inspect.signature(REGISTRY[loss].function).parameters
-    )
+def is_loss(loss: str) -> bool:
+    return "reduction" in REGISTRY[loss].definition.keywords
 
 
-def _inside(domain: Domain | None, normal: torch.Tensor) -> torch.Tensor:
+def names(work: Work) -> list[str]:
+    """The keywords of the arrays that `draw` returns."""
+    parameters = inspect.signature(REGISTRY[work.loss].function).parameters
+    data = [name for name in ("hidden", "projection", "prediction", "target") if name in parameters]
+    return [
+        *data,
+        *peers_of(work.loss).arrays,
+        *["weight"] * work.weighted,
+        *["mask"] * work.masked,
+    ]
+
+
+def _inside(domain: Domain, normal: torch.Tensor) -> torch.Tensor:
     """Normal samples, moved into `domain`."""
-    low, high = (domain.low, domain.high) if domain else (-math.inf, math.inf)
+    low, high = domain.low, domain.high
+    if domain.values:
+        return torch.where(normal > 0, high, low)
     if math.isinf(low):
         return normal if math.isinf(high) else high - _MARGIN - normal.abs()
     if math.isinf(high):
@@ -48,7 +62,6 @@ def _labels(work: Work, shape: list[int], random: dict[str, Any]) -> torch.Tenso
 
 
 def draw(work: Work, device: str, seed: int) -> tuple[torch.Tensor, ...]:
-    """The prediction or its two factors, if the function takes any, and the target."""
     dtype = getattr(torch, work.dtype)
     random = {"generator": torch.Generator(device).manual_seed(seed), "device": device}
     if work.loss == LINEAR:
@@ -58,15 +71,19 @@ def draw(work: Work, device: str, seed: int) -> tuple[torch.Tensor, ...]:
         projection = torch.randn(classes, features, **random) * (2 / math.sqrt(features))
         return hidden.to(dtype), projection.to(dtype), _labels(work, [tokens, classes], random)
     definition = REGISTRY[work.loss].definition
+    entries = work.shape[:-1] if has_rows(work.loss) else work.shape
 
     def sample(name: str) -> torch.Tensor:
-        normal, domain = torch.randn(work.shape, **random), definition.domains.get(name)
-        if not isinstance(definition, Classes):
-            return _inside(domain, normal).to(dtype)
-        if name == "target" and not peers_of(work.loss).soft_target:
+        if name in ("weight", "mask"):
+            uniform = torch.rand(entries, **random)
+            return uniform > 0.25 if name == "mask" else (uniform + 0.5).to(dtype)
+        if name == "target" and definition.takes_labels and not work.soft:
             return _labels(work, list(work.shape), random)
-        # Along a class axis, only probabilities have a domain.
-        return (normal.softmax(work.class_axis) if domain else 2 * normal).to(dtype)
+        normal = torch.randn(work.shape if name in definition.data else entries, **random)
+        domain = definition.domains.get(name, ANYTHING)
+        if not definition.takes_labels:
+            return _inside(domain, normal).to(dtype)
+        # Beside labels, only probabilities have a domain.
+        return (2 * normal if domain is ANYTHING else normal.softmax(work.class_axis)).to(dtype)
 
-    names = ("prediction", "target") if takes_prediction(work.loss) else ("target",)
-    return tuple(sample(name) for name in names)
+    return tuple(sample(name) for name in names(work))

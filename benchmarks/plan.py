@@ -4,12 +4,19 @@ from typing import Literal, NamedTuple
 
 import torch
 
-INTERFACES = ("numpy", "torch", "torch-compiled", "jax-jit")
+LAYERS = {
+    "xploss.torch": ("torch", "torch"),
+    "xploss.keras": ("keras", "torch"),
+    "xploss.optax": ("jax-jit", "jax-jit"),
+    "xploss.sklearn": ("sklearn", "numpy"),
+}
+"""For each drop-in layer: the rival that it replaces, and the core's interface beneath it."""
+INTERFACES = ("numpy", "torch", "torch-compiled", "jax-jit", "jax", *LAYERS)
 """The ways to call xploss."""
-RIVALS = ("torch", "torch-compiled", "torch-chunked", "jax-jit", "liger", "sklearn")
+RIVALS = ("torch", "torch-compiled", "torch-chunked", "jax-jit", "jax", "keras", "liger", "sklearn")
 """The ways to call a peer."""
 LINEAR = "linear_cross_entropy"
-"""The one loss outside the registry. Its work's shape is tokens, features and classes."""
+"""Its work's shape is tokens, features and classes."""
 IGNORED = -100
 """The label that xploss, torch and Liger all skip."""
 
@@ -24,6 +31,19 @@ class Work(NamedTuple):
     class_axis: int = -1
     ignored: float = 0.0
     """The share of the labels that are ignored."""
+    reduction: str = "mean"
+    axis: int | None = None
+    weighted: bool = False
+    masked: bool = False
+    strided: bool = False
+    """Whether the first two inputs take every other element of wider arrays."""
+    soft: bool = False
+    """Whether a distribution stands in place of labels."""
+
+    @property
+    def selective(self) -> bool:
+        """Whether a peer needs more than its own `reduction` for this."""
+        return self.weighted or self.masked or self.axis is not None
 
     @property
     def differentiated(self) -> int:
@@ -36,6 +56,9 @@ class Work(NamedTuple):
             "value only": not self.gradient,
             f"class_axis={self.class_axis}": self.class_axis != -1,
             f"{self.ignored:.0%} ignored": self.ignored > 0,
+            self.reduction: self.reduction != "mean",
+            f"axis={self.axis}": self.axis is not None,
+            **{name: getattr(self, name) for name in ("weighted", "masked", "strided", "soft")},
         }
         return ", ".join([self.loss, size, self.dtype, *filter(notes.get, notes)])
 

@@ -9,9 +9,9 @@ import torch
 import xploss
 from benchmarks import contestants, inputs, measure
 from benchmarks.contestants import Contestant, Tensors
-from benchmarks.plan import LINEAR, Lane, Race, Scratch, Work
+from benchmarks.plan import LAYERS, LINEAR, Lane, Race, Scratch, Work
 
-TOLERANCE = {"float32": 1e-4, "bfloat16": 2e-2}
+TOLERANCE = {"float64": 1e-9, "float32": 1e-4, "float16": 2e-3, "bfloat16": 2e-2}
 """The largest error that counts as right, relative to the float64 result's norm."""
 
 
@@ -32,6 +32,8 @@ class Finish:
     path: str | None = None
     best_peer: str | None = None
     speedup: float | None = None
+    of_core: float | None = None
+    """A drop-in layer's speed, as a share of the core call's."""
     target: str | None = None
     target_speedup: float | None = None
     met: bool | None = None
@@ -46,11 +48,8 @@ class Finish:
 class Outcome:
     title: str
     loss: str
-    shape: tuple[int, ...]
-    dtype: str
-    gradient: bool
-    class_axis: int
-    ignored: float
+    size: str
+    elements: int
     floor_seconds: float
     """Of the memory traffic, or for a linear loss of its three matrix products."""
     finishes: list[Finish]
@@ -63,7 +62,7 @@ def _error(found: Any, exact: torch.Tensor) -> float:
         found = torch.from_dlpack(found)
     if found.shape != exact.shape:
         return float("inf")
-    return float((found.detach() - exact).norm() / exact.norm())
+    return float((found.detach() - exact).norm() / exact.norm().clamp(min=1e-300))
 
 
 def _check(contestant: Contestant, exact: Tensors) -> tuple[list[float], str]:
@@ -110,7 +109,10 @@ def run(race: Race, device: str, seed: int, effort: measure.Effort, copy_rate: f
     torch.compiler.reset()  # past a few shapes, torch.compile refuses to compile a function again
     torch.cuda.empty_cache()  # JAX cannot use what torch holds in reserve
     data = inputs.draw(work, device, seed)
-    lanes = {f"xploss, {lane.interface}": lane for lane in race.lanes}
+    lanes = {
+        lane.interface if lane.interface in LAYERS else f"xploss, {lane.interface}": lane
+        for lane in race.lanes
+    }
     runners = {label: contestants.ours(lane.interface, work, data) for label, lane in lanes.items()}
     labels = {}
     for rival in dict.fromkeys(rival for lane in race.lanes for rival in lane.rivals):
@@ -139,4 +141,7 @@ def run(race: Race, device: str, seed: int, effort: measure.Effort, copy_rate: f
         finish.interface, finish.path = lane.interface, checks[label][1]
         peers = [finishes[name] for rival in lane.rivals for name in labels[rival]]
         _judge(finish, work, lane, peers, floor)
-    return Outcome(str(work), *work, floor, list(finishes.values()))
+        core = lane.interface in LAYERS and finishes.get(f"xploss, {LAYERS[lane.interface][1]}")
+        if core and not work.selective:  # the peers' signatures have no place for our keywords
+            finish.of_core = core.seconds / finish.seconds
+    return Outcome(str(work), work.loss, race.size, data[0].numel(), floor, list(finishes.values()))

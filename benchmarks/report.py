@@ -3,6 +3,8 @@
 import os
 import platform
 import re
+import statistics
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -10,7 +12,7 @@ from typing import Any
 
 import torch
 
-from benchmarks.plan import LINEAR
+from benchmarks.plan import INTERFACES, LINEAR
 from benchmarks.race import Finish, Outcome
 from benchmarks.startup import Startup
 
@@ -51,6 +53,7 @@ def mebibytes(count: int | None) -> str:
 
 def _line(finish: Finish) -> str:
     notes = [] if finish.right else ["WRONG RESULT"]
+    notes += [] if finish.of_core is None else [f"{finish.of_core:.0%} of the core's speed"]
     notes += [f"{target}: {_VERDICTS[met]}" for target, met in finish.verdicts().items()]
     return _ROW.format(
         finish.label,
@@ -75,6 +78,28 @@ def table(outcome: Outcome) -> str:
     basis = ", its three matrix products" if outcome.loss == LINEAR else ""
     title = f"\n{outcome.title} (floor {duration(outcome.floor_seconds)}{basis})"
     return "\n".join([title, head, *map(_line, outcome.finishes)])
+
+
+def summary(outcomes: Sequence[Outcome]) -> str:
+    """The cells that miss their target, worst first, and then each interface's figures."""
+    cells = [(f, outcome) for outcome in outcomes for f in outcome.finishes if f.speedup]
+    cells.sort(key=lambda cell: cell[0].speedup)
+    lines = [
+        f"{f.speedup:5.2f}x  {f.interface:16}{outcome.title}  (against {f.best_peer})"
+        for f, outcome in cells
+        if not f.met
+    ]
+    lines.append(f"\n{'':22}{'cells':>7}{'missed':>8}{'worst':>8}{'geometric mean':>16}")
+    for interface in INTERFACES:
+        for size in ("small", "large"):
+            own = [f for f, outcome in cells if (f.interface, outcome.size) == (interface, size)]
+            if own:
+                mean = statistics.geometric_mean(f.speedup for f in own)
+                lines.append(
+                    f"{f'{interface}, {size}':22}{len(own):7}{sum(not f.met for f in own):8}"
+                    f"{own[0].speedup:7.2f}x{mean:15.2f}x"
+                )
+    return "\n".join(lines)
 
 
 def startup_line(startup: Startup) -> str:

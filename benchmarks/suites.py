@@ -2,10 +2,9 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from benchmarks.inputs import has_rows
+from benchmarks.inputs import NAMES, has_rows
 from benchmarks.peers import peers_of
 from benchmarks.plan import LINEAR, Lane, Race, Scratch, Target, Work
-from xploss._core.registry import REGISTRY
 
 _TRAINING = ("torch", "torch-compiled", "jax-jit")
 _SIGMOID, _SOFTMAX = "sigmoid_cross_entropy", "softmax_cross_entropy"
@@ -48,21 +47,28 @@ def targets(device: str) -> Iterator[Race]:
 
 
 def registry(device: str) -> Iterator[Race]:
-    """Every loss and score through every interface, at sizes that are not powers of two."""
-    lanes = (
-        Lane("numpy", _TRAINING),
-        Lane("torch", ("torch", "torch-compiled", "liger")),
-        Lane("torch-compiled", ("torch-compiled", "liger")),
-        Lane("jax-jit", ("jax-jit",)),
-    )
-    values = (Lane("numpy", ("sklearn",)),)
-    large = (5003, 2001) if device == "cpu" else (10007, 10001)
-    for loss in REGISTRY:
-        for size, (rows, columns) in (("small", (37, 27)), ("large", large)):
-            work = Work(loss, (rows, columns) if has_rows(loss) else (rows * columns,))
-            yield Race(work, size, lanes if device == "cpu" else lanes[1:])
-            if device == "cpu" and peers_of(loss).sklearn:
-                yield Race(work._replace(gradient=False), size, values)
+    """Every loss and score with its defaults, on large inputs that are no power of two."""
+    ahead = Target("ahead", 2.0)
+    lanes = (Lane("numpy", _TRAINING, ahead), Lane("torch", (*_TRAINING, "liger"), ahead))
+    lanes += (Lane("jax-jit", ("jax-jit",)),)
+    rows, columns = (10007, 1001) if device == "cpu" else (10007, 10001)
+    for loss in NAMES:
+        shape = (rows, columns) if has_rows(loss) else (rows * columns,)
+        work = Work(loss, shape, soft=peers_of(loss).targets[0] == "soft")
+        yield Race(work, "large", lanes)
+        if peers_of(loss).sklearn:
+            yield Race(
+                work._replace(gradient=False), "large", (Lane("numpy", ("sklearn",), ahead),)
+            )
+
+
+def growth(device: str) -> Iterator[Race]:
+    """One loss of each pattern at its usual size and at ten times that."""
+    lanes = (Lane("numpy", ()), Lane("torch", ()), Lane("jax-jit", ()))
+    for loss in ("huber", _SOFTMAX, "cosine_distance", "r2"):
+        for rows in (10007, 100070):
+            shape = (rows, 1001) if has_rows(loss) else (rows * 1001,)
+            yield Race(Work(loss, shape), "large", lanes)
 
 
 _JAX_LINEAR = Lane("jax-jit", ("jax-jit",), Target("behind", 1.05), (Scratch(0.2, "peer"),))
@@ -103,7 +109,7 @@ def language(device: str) -> Iterator[Race]:
     return _cpu_language() if device == "cpu" else _cuda_language()
 
 
-SUITES = {"targets": targets, "language": language, "registry": registry}
+SUITES = {"targets": targets, "language": language, "registry": registry, "growth": growth}
 
 
 def narrowed(

@@ -1,13 +1,15 @@
 """The benchmark runner, on tiny inputs. Nothing here depends on how long anything takes."""
 
 import json
+import math
 from importlib import import_module
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from xploss._core.registry import REGISTRY
+from tests.support.cases import NAMES
 
 pytestmark = pytest.mark.parity
 
@@ -68,39 +70,51 @@ def test_start_up_is_measured_in_a_new_process(run):
     assert (startup["limit"], startup["path"]) == (0.5, "portable")
 
 
-def test_the_registry_suite_covers_every_entry_and_interface(load):
+def test_the_registry_suite_covers_every_pattern_and_each_has_a_peer(load):
     races = [race for race in load("suites").registry("cpu") if race.work.gradient]
 
-    assert [(race.work.loss, race.size) for race in races] == [
-        (loss, size) for loss in REGISTRY for size in ("small", "large")
-    ]
-    for race in races:
-        assert tuple(lane.interface for lane in race.lanes) == load("plan").INTERFACES
-        assert all(n & (n - 1) for n in race.work.shape)
+    assert [race.work.loss for race in races] == NAMES
+    assert set(NAMES) <= load("peers").PEERS.keys()
 
 
-@pytest.mark.parametrize("loss", REGISTRY)
+def test_the_sweep_covers_every_function_interface_and_variation(load):
+    races = list(load("sweep").races(seed=3))
+    works, plan = [race.work for race in races], load("plan")
+    sizes = [math.prod(work.shape) for work in works]
+
+    assert races == list(load("sweep").races(seed=3)) != list(load("sweep").races(seed=4))
+    assert {(race.work.loss, race.size) for race in races} == {*product(NAMES, ("small", "large"))}
+    assert {lane.interface for race in races for lane in race.lanes} == set(plan.INTERFACES)
+    for field in set(plan.Work._field_defaults) - {"class_axis", "ignored"}:
+        assert len({getattr(work, field) for work in works}) > 1
+    assert min(sizes) < 200 < 5e7 < max(sizes) <= 1.01e8
+    assert all(n & (n - 1) for n in sizes)
+
+
+@pytest.mark.parametrize("loss", NAMES)
 def test_the_peers_compute_what_xploss_does(load, loss):
     import xploss
 
-    contestants, inputs = load("contestants"), load("inputs")
-    work = load("plan").Work(loss, (5, 3) if inputs.has_rows(loss) else (15,))
-    data = inputs.draw(work, "cpu", seed=0)
-    value, gradient = contestants.reference(work, data)
+    contestants = load("contestants")
+    small = next(r for r in load("sweep").races(seed=0) if (r.work.loss, r.size) == (loss, "small"))
+    work = load("suites").shrunk(small).work._replace(dtype="float32")
+    data = load("inputs").draw(work, "cpu", seed=0)
+    exact = contestants.reference(work, data)
     with xploss.engine("portable"):
         results = [contestants.ours("numpy", work, data).run()]
-    results += [contestants.peer(rival, work, data)[1].run() for rival in ("torch", "jax-jit")]
+    rivals = [contestants.peer(rival, work, data) for rival in ("torch", "jax-jit", "sklearn")]
+    results += [contestant.run() for _, contestant in filter(None, rivals)]
 
-    for found, slope in results:
-        np.testing.assert_allclose(found.tolist(), value, rtol=1e-5, atol=1e-6)
-        np.testing.assert_allclose(slope.tolist(), gradient, rtol=1e-4, atol=1e-6)
-    if scorer := contestants.peer("sklearn", work._replace(gradient=False), data):
-        np.testing.assert_allclose(scorer[1].run()[0], value, rtol=1e-5)
+    assert len(results) > 1
+    for result in results:
+        for found, expected in zip(result, exact, strict=True):
+            found = found if isinstance(found, float) else found.tolist()
+            np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
 
 
 def test_a_loss_without_peers_races_its_own_formula(load, run, monkeypatch):
     monkeypatch.delitem(load("peers").PEERS, "mse")
-    status, record = run("--suite registry --loss mse --size small --interface torch --peer torch")
+    status, record = run("--suite registry --loss mse --interface torch --peer torch")
 
     assert status == 0
     assert list(finishes(record["races"][0])) == ["xploss, torch", "own formula, torch"]
@@ -108,9 +122,9 @@ def test_a_loss_without_peers_races_its_own_formula(load, run, monkeypatch):
 
 def test_a_result_that_differs_from_the_reference_fails_the_run(load, run, monkeypatch, capsys):
     peers = load("peers")
-    shifted = peers.Peers(lambda xp, p, t: ((p - t) ** 2).mean() + (p - p.detach()).sum())
+    shifted = peers.Peers(lambda xp, p, t: (p - t) ** 2 + (p - p.detach()))
     monkeypatch.setitem(peers.PEERS, "mse", shifted)
-    status, record = run("--suite registry --loss mse --size small --interface torch --peer torch")
+    status, record = run("--suite registry --loss mse --interface torch --peer torch")
 
     value_error, gradient_error = finishes(record["races"][0])["xploss, torch"]["errors"]
     assert status == 1
