@@ -26,6 +26,7 @@ class Arrays:
 
     def __init__(self, backend: Backend, dtype: str, device: Any) -> None:
         self.backend, self.base, self.device = backend, backend.xp, device
+        self.has_slopes = backend.has_autodiff
         self.smallest, self.largest = _RANGES[dtype]
         self.dtypes = {
             "real": getattr(self.base, dtype),
@@ -50,6 +51,8 @@ class Arrays:
         return self.backend.detach(x)
 
     def graft(self, value: Array, twin: Array) -> Array:
+        if not self.has_slopes:
+            return value
         twin = self.where(self.base.isfinite(twin), twin, 0.0)
         return self.detach(value) + (twin - self.detach(twin))
 

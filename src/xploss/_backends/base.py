@@ -32,6 +32,9 @@ Rule = Callable[[Call, Space, Values], Array]
 class Backend:
     """Runs definitions on one library's arrays. The frameworks override what they do better."""
 
+    has_autodiff = True
+    """Whether the library may be differentiating a formula that runs on its arrays."""
+
     def __init__(self, xp: Namespace) -> None:
         self.xp = xp
         self.name: str = xp.__name__.removeprefix("array_api_compat.").partition(".")[0]

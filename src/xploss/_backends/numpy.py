@@ -25,6 +25,8 @@ _IN_CACHE = 1 << 22
 
 
 class NumPy(Backend):
+    has_autodiff = False
+
     def owns(self, value: Any) -> bool:
         return type(value) is np.ndarray
 

@@ -27,6 +27,7 @@ class Symbols:
     """A formula's namespace, over nodes."""
 
     inf, nan = math.inf, math.nan
+    has_slopes = True
     where = staticmethod(where)
     number = staticmethod(constant)
     isinf = staticmethod(is_infinite)

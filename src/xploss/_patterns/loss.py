@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from xploss._core.call import BATCH, ENTRIES, KEPT, ROW, Axes, Frame, Slot, Space, Values
-from xploss._core.maths import mean
+from xploss._core.statistics import Mean, Shrunk, Statistic, Sum, Total
 from xploss._core.types import Shape, Value
 from xploss._patterns import shapes
 from xploss._patterns.pattern import Pattern, shape_of, with_row
@@ -85,29 +85,36 @@ class Loss(Pattern):
         result = ENTRIES if reduction == "none" else KEPT
         return Frame(shape, roles, tuple(slots.values()), result, reduction)
 
-    def compute(self, space: Space, values: Values) -> Value:
-        xp, batch = space.xp, space.batch
+    def _terms(self, space: Space, values: Values) -> tuple[Value, Values, Value | None]:
+        """The weighted losses, the clean operands and each entry's weight."""
         values, keep, weight = self.entries(space, values)
-        if space.mode == "divisor":
-            return _total(batch, self.counted(space, values, weight))
         terms = self.losses(space, values)
         if "weight" in values:
             terms = weight * terms
-        if keep is not None:
-            terms = xp.masked(keep, terms, 0.0)
-        if space.mode == "none":
-            return terms
+        return terms if keep is None else space.xp.masked(keep, terms, 0.0), values, weight
+
+    def gather(self, space: Space, values: Values) -> Statistic:
+        batch = space.batch
+        terms, values, weight = self._terms(space, values)
         if space.mode == "sum":
-            return batch.sum(terms)
+            return Total(Sum(batch.sum(terms)))
         if "denominator" in values:
             divisor = size = values["denominator"]
         else:
             counted = self.counted(space, values, weight)
             divisor = size = _total(batch, counted)
             if "weight" in values:
-                # Weights that cancel leave the mean undefined, which is not the same as empty.
-                size = batch.sum(xp.abs(counted))
-        return mean(batch, terms, xp.where(size == 0, xp.inf, divisor))
+                size = batch.sum(space.xp.abs(counted))
+        shrink = batch.shrink
+        return Mean(Shrunk(Sum(batch.sum(terms * shrink)), shrink), Sum(divisor), Sum(size))
+
+    def compute(self, space: Space, values: Values) -> Value:
+        if space.mode == "divisor":
+            values, _, weight = self.entries(space, values)
+            return _total(space.batch, self.counted(space, values, weight))
+        if space.mode == "none":
+            return self._terms(space, values)[0]
+        return self.gather(space, values).finish(space)
 
 
 def _total(batch: Axes, counted: Value | None) -> Value:

@@ -1,35 +1,34 @@
 """Scores against the target's own spread."""
 
-from typing import Literal, Unpack
+from typing import Literal, NamedTuple, Unpack
 
 from xploss._backends import evaluate
 from xploss._core.call import Space
 from xploss._core.domains import NONNEGATIVE
-from xploss._core.maths import mean
+from xploss._core.maths import times
 from xploss._core.registry import register
-from xploss._core.types import Array, ArrayT, Namespace, Selection, Value
-from xploss._patterns import Columns, Weighted
+from xploss._core.statistics import Setting, Spread, Squares, Sum, nonzero
+from xploss._core.types import Array, ArrayT, Selection, Value
+from xploss._patterns import Columns, VarianceColumns, Weighted
+from xploss.scores._fractions import UNIFORM, Multioutput, column_weights, combined, explained
+
+_OPTIONS = {**UNIFORM, "force_finite": True}
+_EXAMPLES = [{"multioutput": "variance_weighted"}, {"multioutput": "raw_values"}]
 
 
-def _spread(xp: Namespace, samples: Weighted, target: Value) -> tuple[Value, Value]:
-    """A unit for each column, and the column's variance in that unit."""
-    high, low = samples.max(target), -samples.max(-target)
-    # Measuring from a value that the target holds makes a constant column exactly 0, and
-    # removes a large offset before anything is rounded.
-    unit = xp.binade(xp.where(high == low, xp.abs(high), high - low))
-    shifted = samples.scaled(target - high, unit)
-    centred = shifted - xp.detach(samples.mean(shifted))
-    # `centred` averages 0, so the detached mean has no slope. It does have curvature.
-    offset = samples.mean(centred - xp.detach(centred))
-    return unit, samples.mean(centred * centred) - offset * offset
+class TotalSquares(NamedTuple):
+    target: Spread = Spread()
+
+    def finish(self, space: Space) -> Value:
+        squares, unit = self.target.squares(space.xp)
+        return space.kept.sum(squares.value * unit * unit)
 
 
-def _sst(space: Space, samples: Weighted, target: Value) -> Value:
-    unit, variance = _spread(space.xp, samples, target)
-    return space.kept.sum(variance * samples.total * unit * unit)
+def _sst(space: Space, samples: Weighted, target: Value) -> TotalSquares:
+    return TotalSquares(samples.spread(target))
 
 
-_SST = Columns("sst", _sst)
+_SST = Columns("sst", _sst, TotalSquares)
 
 
 @register(_SST)
@@ -47,40 +46,57 @@ def sst(target: ArrayT, **options: Unpack[Selection]) -> ArrayT:
     return evaluate(_SST, {"target": target, **options})  # type: ignore[no-any-return]
 
 
-def _r2(
-    space: Space, samples: Weighted, prediction: Value, target: Value, multioutput: Value | None
-) -> Value:
-    xp, columns = space.xp, space.kept
-    unit, variance = _spread(xp, samples, target)
-    error = samples.scaled(prediction - target, unit)
-    unexplained = samples.mean(error * error)
-    constant = variance == 0
-    verdict = xp.where(unexplained == 0, 1.0, xp.where(unexplained > 0, 0.0, xp.nan))
-    score = xp.where(constant, verdict, 1.0 - unexplained / xp.where(constant, 1.0, variance))
-    score = xp.where(samples.count() < 2, xp.nan, score)
-
-    if space.mode == "raw_values":
-        return score
-    if space.mode == "uniform_average":
-        return mean(columns, score, columns.size)
+def _share(space: Space, errors: Squares, target: Spread, too_few: Value, weights: Value) -> Value:
+    """The share of the target's squares that `errors` do not take up."""
+    xp = space.xp
+    (null, _), unit = target.squares(xp)
+    loss, constant = errors.sum.value, null == 0
+    if errors.unit is not unit:
+        ratio = xp.where(constant, 1.0, errors.unit / unit)
+        loss = times(xp, times(xp, loss, ratio), ratio)
     if space.mode == "variance_weighted":
         unit = xp.where(constant, 0.0, unit)
-        largest = columns.max(unit)
-        ratio = unit / xp.where(largest == 0, 1.0, largest)
-        multioutput = xp.where(largest == 0, 1.0, variance * samples.total * ratio * ratio)
-    return columns.sum(multioutput * score) / columns.sum(multioutput)
+        largest = space.kept.max(unit)
+        ratio = unit / nonzero(xp, largest)
+        weights = xp.where(largest == 0, 1.0, null * ratio * ratio)
+    return combined(space, explained(space, loss, null, too_few), weights)
 
 
-_R2 = Columns("r2", _r2, {"multioutput": "uniform_average"}, multioutput=NONNEGATIVE)
+class Determination(NamedTuple):
+    errors: Squares = Squares()
+    target: Spread = Spread()
+    samples: Sum = Sum()
+    multioutput: Setting = Setting()
+
+    def finish(self, space: Space) -> Value:
+        too_few = self.samples.value < 2
+        return _share(space, self.errors, self.target, too_few, self.multioutput.setting)
 
 
-@register(_R2, examples=[{"multioutput": "variance_weighted"}, {"multioutput": "raw_values"}])
+def determination(
+    space: Space,
+    samples: Weighted,
+    prediction: Value,
+    target: Value,
+    multioutput: Value | None = None,
+    **_: bool,
+) -> Determination:
+    spread = samples.spread(target)
+    # The target's unit saves reading the prediction twice, but a part's may be far too small.
+    errors = samples.squares(prediction - target, None if samples.partial else spread.unit)
+    return Determination(errors, spread, samples.count(), column_weights(multioutput))
+
+
+_R2 = VarianceColumns("r2", determination, Determination, _OPTIONS, multioutput=NONNEGATIVE)
+
+
+@register(_R2, examples=_EXAMPLES)
 def r2(
     prediction: ArrayT,
     *,
     target: Array,
-    multioutput: Literal["uniform_average", "variance_weighted", "raw_values"]
-    | Array = "uniform_average",
+    multioutput: Literal["variance_weighted"] | Multioutput = "uniform_average",
+    force_finite: bool = True,
     **options: Unpack[Selection],
 ) -> ArrayT:
     """The coefficient of determination, R²: ``1 - sse / sst`` for each column.
@@ -93,6 +109,8 @@ def r2(
     multioutput
         How to combine the columns: alike, by their variance, not at all, or by an array
         with one weight for each.
+    force_finite
+        If false, a constant column scores NaN and -inf in place of 1 and 0.
 
     Examples
     --------
@@ -100,4 +118,61 @@ def r2(
     >>> print(r2(np.array([4, 5, 6]), target=[3, 5, 7]))
     0.75
     """
-    return _R2(prediction, target, options, multioutput=multioutput)
+    return _R2(prediction, target, options, multioutput=multioutput, force_finite=force_finite)
+
+
+class _Variances(NamedTuple):
+    errors: Spread = Spread()
+    target: Spread = Spread()
+    multioutput: Setting = Setting()
+
+    def finish(self, space: Space) -> Value:
+        errors, empty = self.errors.squares(space.xp), self.target.weight.value == 0
+        return _share(space, errors, self.target, empty, self.multioutput.setting)
+
+
+def _variances(
+    space: Space,
+    samples: Weighted,
+    prediction: Value,
+    target: Value,
+    multioutput: Value | None,
+    **_: bool,
+) -> _Variances:
+    errors = samples.spread(prediction - target)
+    return _Variances(errors, samples.spread(target), column_weights(multioutput))
+
+
+_EXPLAINED_VARIANCE = VarianceColumns(
+    "explained_variance", _variances, _Variances, _OPTIONS, multioutput=NONNEGATIVE
+)
+
+
+@register(_EXPLAINED_VARIANCE, examples=_EXAMPLES)
+def explained_variance(
+    prediction: ArrayT,
+    *,
+    target: Array,
+    multioutput: Literal["variance_weighted"] | Multioutput = "uniform_average",
+    force_finite: bool = True,
+    **options: Unpack[Selection],
+) -> ArrayT:
+    """``1 - var(prediction - target) / var(target)`` for each column: `r2`, blind to an offset.
+
+    Samples lie along the first axis. A constant column scores 1 if its errors are constant
+    too, and 0 if not.
+
+    Parameters
+    ----------
+    multioutput, force_finite
+        As for `r2`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> print(explained_variance(np.array([14, 15, 16]), target=[3, 5, 7]))
+    0.75
+    """
+    return _EXPLAINED_VARIANCE(
+        prediction, target, options, multioutput=multioutput, force_finite=force_finite
+    )
