@@ -10,8 +10,9 @@ HEADS = {
 }
 """The operands behind each argument of the row loss that is a matrix of logits."""
 HEAD_OPERANDS = tuple(name for head in HEADS.values() for name in head)
-PER_TOKEN = ("hidden", "teacher_hidden", "target", "mask", "weight")
-"""Operands whose first axis runs over the tokens. The others are shared by all chunks."""
+PER_TOKEN = ("hidden", "teacher_hidden", "target", "position", "mask", "weight")
+"""Operands whose first axis runs over the tokens. The others are shared by all chunks: numbers,
+and arrays with a value for each class."""
 
 _BUDGETS = {"cpu": 64 << 20, "gpu": 768 << 20}
 
@@ -24,6 +25,8 @@ class RowLoss(NamedTuple):
     """It has one output for each of these keywords, and returns their sum scaled by them."""
     predicts: bool = False
     """Whether each token's likeliest class is a further output."""
+    exact: bool = False
+    """Whether float32 products keep all their bits, where an accelerator would drop some."""
 
 
 ROW_LOSSES: dict[str, RowLoss] = {}
@@ -49,7 +52,7 @@ class Job(NamedTuple):
     def chunk(self, operands: Values, tokens: int, logit_bytes: int, on_cpu: bool) -> int:
         """Tokens in a chunk: as equal as can be, and within the budget if one token is."""
         budget = self.budget or _BUDGETS["cpu" if on_cpu else "gpu"]
-        classes = operands["projection"].shape[0]
+        classes = max(1, operands["projection"].shape[0])
         limit = max(1, budget // (classes * logit_bytes * len(heads(operands))))
         step = 128 if limit >= 1024 else 8 if limit >= 64 else 1  # matrix units work in tiles
         chunks = max(1, -(-tokens // (limit // step * step)))

@@ -1,41 +1,29 @@
 """Losses on the logits ``hidden @ projection.T + bias``, which are never all in memory."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import index
-from typing import Any, NamedTuple
+from typing import Any
 
-from xploss._backends import evaluate, find
+from xploss._backends import evaluate
 from xploss._backends.base import Backend
 from xploss._backends.linear.sweep import Sweep
-from xploss._backends.prepare import prepare
-from xploss._backends.seeds import Derived, seeded, unseeded
+from xploss._backends.seeds import seeded
 from xploss._core.call import ENTRIES, KEPT, Call, Frame, Kind, Slot, Space, Values, Violation
 from xploss._core.linear import HEAD_OPERANDS, PER_TOKEN, ROW_LOSSES, Job, RowLoss, heads
-from xploss._core.types import Array, Shape, Value
+from xploss._core.types import Array, Shape
 from xploss._patterns.classes import Classes
-from xploss._patterns.elementwise import Elementwise
+from xploss._patterns.composite import Composite, Shaped, derived
 from xploss._patterns.loss import Loss
 from xploss._patterns.pattern import shape_of
 
 _AXES = ("class_axis", "feature_axis")
+_REDUCING = ("weight", "class_weight", "label_smoothing", "reduction", "axis", "denominator")
+"""Keywords that mean nothing to a function with several outputs."""
 
 
-class _Logits(NamedTuple):
-    """All that the row loss's checks need to know of the logits."""
-
-    shape: Shape
-
-
-class _Given(Elementwise):
-    """Reduces losses that are known already, and arrive as the target."""
-
-    def losses(self, space: Space, values: Values) -> Value:
-        return self.formula(values["target"])
-
-
-class Linear:
-    """Runs the loss `row` on chunks of logits. A `Definition`, for its checks.
+class Linear(Composite):
+    """Runs the loss `row` on chunks of logits.
 
     Parameters
     ----------
@@ -45,23 +33,19 @@ class Linear:
         As in `RowLoss`.
     """
 
-    registered = False
-
     def __init__(
         self,
         row: Loss,
         factors: tuple[str, ...] = ("weight",),
         predicts: bool = False,
     ) -> None:
-        self.row, self.name = row, row.name
-        self.domains = row.domains
-        self.has_labels = isinstance(row, Classes)
+        self.row, self.has_labels = row, isinstance(row, Classes)
         others = ("target",) if self.has_labels else ("teacher_hidden", "teacher_projection")
-        self.data: tuple[str, ...] = ("hidden", "projection", *others)
+        super().__init__(row.name, ("hidden", "projection", *others), {}, **row.domains)
         biases = ("bias",) if self.has_labels else ("bias", "teacher_bias")
-        keywords = {k: v for k, v in row.keywords.items() if k not in _AXES}
-        self.keywords: Mapping[str, Any] = {**dict.fromkeys(biases), **keywords}
-        self.reduction = _Given(self.name, lambda losses: losses)
+        unused = (*factors, *_REDUCING) if len(factors) > 1 else ()
+        keywords = {k: v for k, v in row.keywords.items() if k not in (*_AXES, *unused)}
+        self.keywords = {**dict.fromkeys(biases), **keywords}
         self.divisor = (row if self.has_labels else self.reduction).divisor
         ROW_LOSSES[self.name] = RowLoss(row, factors, predicts)
 
@@ -88,7 +72,7 @@ class Linear:
         return (*x[:-1], matrix[0])
 
     def arrange(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
-        logits = {r: _Logits(self._logits(operands, kinds, h)) for r, h in heads(operands).items()}
+        logits = {r: Shaped(self._logits(operands, kinds, h)) for r, h in heads(operands).items()}
         shape = logits["prediction"].shape
         if not self.has_labels and logits["target"].shape != shape:
             raise ValueError(
@@ -111,9 +95,6 @@ class Linear:
         own = [Slot(name, "real", 0, ()) for name in HEAD_OPERANDS if name in operands]
         return frame._replace(slots=(*own, *(s for s in frame.slots if s.name not in logits)))
 
-    def compute(self, space: Space, values: Values) -> Value:
-        raise TypeError(f"{self.name} runs chunk by chunk, and has no graph of its own.")
-
     def violations(self, space: Space, values: Values) -> Iterator[Violation]:
         return self.row.violations(space, values)
 
@@ -121,27 +102,25 @@ class Linear:
 
     def __call__(self, arguments: Values, budget: int | None) -> Any:
         """The reduced loss, or a list of per-token outputs if the row loss has several."""
-        if budget is not None and (not isinstance(budget, int) or budget <= 0):
-            raise ValueError(
-                f"{self.name}: memory_budget is {budget!r}. Pass a positive whole number of bytes."
-            )
-        arguments, seeds = unseeded(arguments)
-        backend = find(arguments.values())
-        call, given = prepare(backend, self, arguments)
+        budget = checked_budget(self.name, budget)
+        backend, call, given, seeds = self.prepared(arguments)
         frame, flat = call.frame, self._flat(backend, call, given)
         several = len(ROW_LOSSES[self.name].factors) > 1
-        total = not several and _is_total(frame)
+        total = not several and is_total(frame)
         operands = {name: x for name, x in flat.items() if total or name != "weight"}
         product = backend.product_dtype([given[n] for n in self.data if n != "target"], call.dtype)
         dtype = "float64" if product == "float64" else "float32"
-        job = Job(self.name, dtype, product, total, budget and index(budget))
+        job = Job(self.name, dtype, product, total, budget)
 
         def reduce(losses: Array) -> Array:
             return self._reduce(backend, call, arguments.get("axis"), given, flat, losses)
 
         if seeds:
-            with backend.quiet():
-                return self._derived(backend, job, call, given, operands, seeds, reduce)
+            if job.row.predicts:
+                self.refuse("none")
+            self.allow(seeds, *(name for name in HEAD_OPERANDS if name in given))
+            value, slopes = differentiated(backend, job, call, given, operands, [*seeds], reduce)
+            return derived(backend, value, seeds, given, slopes)
         outputs = backend.linear(job, operands)
         backend.checked(call, given, outputs[0])
         shaped = [x if total else backend.xp.reshape(x, frame.extent(ENTRIES)) for x in outputs]
@@ -179,7 +158,7 @@ class Linear:
             if name in flat
         }
         selection = {"axis": axis, "weight": shaped.get("weight"), "mask": shaped.get("mask")}
-        keywords = {"reduction": frame.mode} | ({} if _is_total(frame) else selection)
+        keywords = {"reduction": frame.mode} | ({} if is_total(frame) else selection)
         if frame.mode == "mean" and "denominator" in given:
             keywords["denominator"] = given["denominator"]
         elif frame.mode == "mean":
@@ -193,24 +172,19 @@ class Linear:
             keywords["denominator"] = evaluate(self.divisor, {"target": counted, **selection})
         return evaluate(self.reduction, {"target": losses, **keywords})
 
-    def _derived(
-        self,
-        backend: Backend,
-        job: Job,
-        call: Call,
-        given: Values,
-        operands: Values,
-        seeds: Values,
-        reduce: Any,
-    ) -> Derived:
-        """Value and gradients for a library without autodiff."""
-        by, xp = tuple(seeds), backend.xp
-        if job.row.predicts or any(s.second for s in seeds.values()) or set(by) - {*HEAD_OPERANDS}:
-            raise TypeError(
-                f"{self.name}: this derivative is not available. Without torch's or JAX's own "
-                "autodiff, a linear loss has first derivatives by its hidden states, projections "
-                "and biases."
-            )
+
+def differentiated(
+    backend: Backend,
+    job: Job,
+    call: Call,
+    given: Values,
+    operands: Values,
+    by: Sequence[str],
+    reduce: Callable[[Array], Array],
+) -> tuple[Array, Values]:
+    """The reduced loss and its gradients by head operands, for a library without autodiff."""
+    xp = backend.xp
+    with backend.quiet():
         sweep = Sweep(backend, backend.products(), job, operands, by=by if job.total else ())
         losses = backend.checked(call, given, sweep.outputs[0])
         shape = () if job.total else call.frame.extent(ENTRIES)
@@ -218,13 +192,18 @@ class Linear:
         if not job.total:
             factors, scale = {"weight": xp.reshape(scale, (-1,))}, 1.0
             sweep = Sweep(backend, backend.products(), job, operands, factors, by)
-        slopes = []
-        for name, slope in sweep.gradients.items():
+        for slope in sweep.gradients.values():
             slope *= scale
-            slope = xp.astype(slope, given[name].dtype, copy=False)
-            slopes.append(xp.reshape(slope, given[name].shape))
-        return Derived(value, seeds, slopes)
+    return value, sweep.gradients
 
 
-def _is_total(frame: Frame) -> bool:
+def checked_budget(function: str, budget: int | None) -> int | None:
+    if budget is not None and (not isinstance(budget, int) or budget <= 0):
+        raise ValueError(
+            f"{function}: memory_budget is {budget!r}. Pass a positive whole number of bytes."
+        )
+    return budget and index(budget)
+
+
+def is_total(frame: Frame) -> bool:
     return frame.mode != "none" and KEPT not in frame.roles

@@ -8,7 +8,7 @@ from typing import NamedTuple, Unpack
 from xploss._core.call import Axes
 from xploss._core.domains import SCALE, SOFTCAP
 from xploss._core.maths import times
-from xploss._core.registry import spell_out
+from xploss._core.registry import register
 from xploss._core.types import Array, ArrayT, Namespace, Options, Value
 from xploss._patterns import Classes, ClassTarget, Rows, Softmax
 from xploss._patterns.linear import Linear
@@ -20,7 +20,7 @@ _CROSS_ENTROPY = Linear(
 )
 
 
-@spell_out(_CROSS_ENTROPY)
+@register(_CROSS_ENTROPY)
 def linear_cross_entropy(
     hidden: ArrayT,
     projection: Array,
@@ -110,6 +110,7 @@ _TOKEN_STATS = Linear(
 )
 
 
+@register(_TOKEN_STATS)
 def linear_token_stats(
     hidden: Array,
     projection: Array,
@@ -170,7 +171,7 @@ _KL_DIVERGENCE = Linear(
 )
 
 
-@spell_out(_KL_DIVERGENCE)
+@register(_KL_DIVERGENCE)
 def linear_kl_divergence(
     hidden: ArrayT,
     projection: Array,

@@ -5,6 +5,7 @@ there instead. A total needs no backward pass: its rule finds the gradients duri
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -22,12 +23,18 @@ _LOGIT_BYTES = 8
 """XLA holds about two float32 arrays for a chunk's logits."""
 
 
+def _outputs(backend: Backend, job: Job, tokens: Values, shared: Values) -> list[Array]:
+    with jax.default_matmul_precision("highest") if job.row.exact else nullcontext():
+        return chunk_outputs(backend, job, tokens, shared)
+
+
 def run(backend: Backend, job: Job, operands: Values) -> list[Array]:
     tokens, shared = split(backend, job, operands)
     count = tokens["hidden"].shape[0]
     size = job.chunk(operands, count, _LOGIT_BYTES, backend.on_cpu(tokens["hidden"]))
+    step = partial(_outputs, backend, job)
     if count <= size:
-        return chunk_outputs(backend, job, tokens, shared)
+        return step(tokens, shared)
 
     # With the kept tokens first, whole chunks can be skipped. Sorting would gather a sharded batch.
     order = None
@@ -41,7 +48,6 @@ def run(backend: Backend, job: Job, operands: Values) -> list[Array]:
         name: jnp.pad(x, [(0, padding)] + [(0, 0)] * (x.ndim - 1)).reshape(-1, size, *x.shape[1:])
         for name, x in tokens.items()
     }
-    step = partial(chunk_outputs, backend, job)
     if job.total:
         return [_total(step, chunks, shared)]
 

@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 def split(backend: Backend, job: Job, operands: Values) -> tuple[Values, Values]:
     """The operands that are cut into chunks, and those that the chunks share.
 
-    Shared arrays are widened, so that autodiff adds their gradients up in full precision.
+    Shared floats are widened, so that autodiff adds their gradients up in full precision.
     """
     xp = backend.xp
     tokens = {name: x for name, x in operands.items() if name in PER_TOKEN}
     shared = {name: x for name, x in operands.items() if name not in PER_TOKEN}
     for name, x in shared.items():
-        if backend.owns(x):
+        if backend.owns(x) and "float" in backend.dtype_name(x):
             shared[name] = xp.astype(x, getattr(xp, job.dtype), copy=False)
     return tokens, shared
 
