@@ -37,7 +37,7 @@ def _asinh(xp: Namespace, x: Value) -> Value:
     huge = size > 1e9
     small = xp.where(huge, 0.0, size)
     excess = small + small * small / (1.0 + xp.sqrt(1.0 + small * small))
-    y = xp.log1p(xp.where(huge, size, excess)) + xp.where(huge, math.log(2), 0.0)
+    y = xp.log1p(xp.where(huge, size - 1.0, excess)) + xp.where(huge, math.log(2), 0.0)
     return xp.where(x < 0, -y, y)
 
 

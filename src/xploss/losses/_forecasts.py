@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from xploss._core.domains import SCALE, UNIT
-from xploss._core.maths import clip
 from xploss._core.registry import register
 from xploss._core.types import Array, ArrayT, Namespace, Options, Value
 from xploss._patterns import Elementwise, Levels
@@ -99,7 +98,9 @@ def gaussian_nll(
 
 def _gaussian_crps(xp: Namespace, mean: Value, target: Value, scale: Value) -> Value:
     error = mean - target
-    u = clip(xp, error, -40.0 * scale, 40.0 * scale) * (math.sqrt(0.5) / scale)
+    far = xp.abs(error) > 40.0 * scale
+    u = xp.where(far, 0.0, error) * (math.sqrt(0.5) / scale)
+    u = xp.where(far, xp.where(error < 0, -30.0, 30.0), u)
     spread = math.sqrt(2 / math.pi) * xp.exp(-(u * u)) - 1 / math.sqrt(math.pi)
     return error * xp.erf(u) + scale * spread
 
