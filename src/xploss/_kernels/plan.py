@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from xploss._compiler.record import record
+from xploss._compiler.record import Recording, record
 from xploss._compiler.stages import Stage, stages
 from xploss._core.call import ROW, Call, Values, Wanted
 from xploss._core.types import Array, Shape
@@ -48,7 +48,7 @@ class Plan:
     """Computes what is `wanted` of a call, for operands that lie as `views` say.
 
     `views` has None for a Python number. A `guarded` plan leaves its outputs as they are
-    when "upstream" is 1, and finds that out on the device.
+    when "upstream" is 1, and finds that out on the device. A `recording` replaces the call's own.
     """
 
     def __init__(
@@ -59,9 +59,10 @@ class Plan:
         memory: Memory,
         device: Device,
         guarded: bool = False,
+        recording: Recording | None = None,
     ) -> None:
         self._call, self._memory, self._device, self._guarded = call, memory, device, guarded
-        frame, recording = call.frame, record(call, wanted)
+        frame, recording = call.frame, recording or record(call, wanted)
         # Arrays by name or sink key: their dtype, span, and strides along the frame's axes.
         self._arrays: dict[Any, tuple[str, int, Shape]] = {}
         for slot, view in zip(wanted.slots(frame), views, strict=True):

@@ -1,23 +1,30 @@
 """JAX arrays and tracers: the formula under XLA."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from xploss._backends.base import Backend
-from xploss._backends.jax import pallas, rule
+from xploss._backends.jax import explicit, pallas, rule, shards
 from xploss._backends.jax.linear import run as run_linear
 from xploss._backends.prepare import prepare
-from xploss._core.call import Call, Definition, Values, Wanted
+from xploss._backends.shards import across, leaders, places, shrunk
+from xploss._core.call import Call, Definition, Space, Values, Wanted
 from xploss._core.engine import note
 from xploss._core.linear import Job
 from xploss._core.types import Array
 
 
 class Jax(Backend):
+    """With a `spec`, the arrays are shards inside ``shard_map``, and the results are global."""
+
+    def __init__(self, spec: shards.Spec) -> None:
+        super().__init__(jnp)
+        self.spec = spec
+
     def owns(self, value: Any) -> bool:
         return isinstance(value, jax.Array)
 
@@ -53,7 +60,14 @@ class Jax(Backend):
         return jnp.ldexp(jnp.ones_like(exponent), exponent.astype(jnp.int32))
 
     def gathers(self, x: Array) -> bool:
-        return bool(jax.typeof(x).sharding.mesh.empty)  # never along an axis that may be sharded
+        # Never along an axis that may be sharded.
+        return shards.is_alone(x) or bool(jax.typeof(x).sharding.mesh.are_all_axes_manual)
+
+    def _enter(self, call: Call, operands: Values, wanted: Wanted) -> tuple[Space, Values]:
+        space, values = super()._enter(call, operands, wanted)
+        if not self.spec:
+            return space, values
+        return across(space, call.frame, shards.cuts(self.spec, call.frame.shape)), values
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
         call, operands = prepare(self, definition, arguments)
@@ -63,11 +77,11 @@ class Jax(Backend):
         if not plain and pallas.suits(call, operands):
             reason += ", with a Pallas kernel on the GPU for the gradient by the prediction"
         note(definition.name, "xla", reason)
-        return self.checked(call, operands, _value(call, plain)(operands))
+        return self.checked(call, operands, _value(shards.SPEC.get(), call, plain)(operands))
 
     def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
         note(call.definition.name, "xla", "XLA fuses the formula and its recorded derivative")
-        return list(_outputs(call, wanted)(operands))
+        return list(_outputs(shards.SPEC.get(), call, wanted)(operands))
 
     def value_and_grad(
         self, function: Callable[..., Array], arrays: Sequence[Array]
@@ -80,7 +94,7 @@ class Jax(Backend):
 
     def unchecked(self, definition: Definition, arguments: Values) -> Array:
         call, operands = prepare(self, definition, arguments)
-        return _value(call, bool(self.obstacle(call)))(operands)
+        return _value(self.spec, call, bool(self.obstacle(call)))(operands)
 
     def on_cpu(self, array: Array) -> bool:
         return bool(jax.default_backend() == "cpu")
@@ -93,7 +107,8 @@ class Jax(Backend):
         return list(_linear(job, operands))
 
 
-JAX = Jax(jnp)
+divided = cache(Jax)
+JAX = divided(())
 _linear = jax.jit(partial(run_linear, JAX), static_argnums=0)
 
 
@@ -101,14 +116,24 @@ _linear = jax.jit(partial(run_linear, JAX), static_argnums=0)
 
 
 @lru_cache(maxsize=1024)
-def _value(call: Call, plain: bool) -> Any:
+def _value(spec: shards.Spec, call: Call, plain: bool) -> Any:
     def formula(operands: Values) -> Array:
+        if not call.frame.fusable and not spec:
+            own = {s.name: places(operands[s.name], s.shape) for s in call.frame.slots}
+            if found := explicit.spec_of(operands, leaders(own), len(call.frame.shape)):
+
+                def local(parts: Values) -> Array:
+                    return divided(found).formula(shrunk(call, parts, own), parts)
+
+                return explicit.mapped(
+                    local, operands, own, found, call.frame.axes(call.frame.result)
+                )
         ruled = partial(rule.compute, operands=operands)
-        return JAX.formula(call, operands, None if plain else ruled)
+        return divided(spec).formula(call, operands, None if plain else ruled)
 
     return jax.jit(formula, inline=True)
 
 
 @lru_cache(maxsize=1024)
-def _outputs(call: Call, wanted: Wanted) -> Any:
-    return jax.jit(partial(JAX.derived, call, wanted=wanted), inline=True)
+def _outputs(spec: shards.Spec, call: Call, wanted: Wanted) -> Any:
+    return jax.jit(partial(divided(spec).derived, call, wanted=wanted), inline=True)

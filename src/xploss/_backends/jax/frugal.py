@@ -11,6 +11,7 @@ import math
 import jax
 import jax.numpy as jnp
 
+from xploss._backends.jax.shards import is_alone
 from xploss._compiler.graph import ARITHMETIC, REDUCTIONS, Node, apply, ordered, rewrite, where
 from xploss._compiler.interpret import interpret
 from xploss._core.call import ROW, Frame, Space, Values
@@ -20,8 +21,10 @@ _LARGE = 1 << 22
 _WORTH_SCATTERING = 64
 
 
-def suits(frame: Frame) -> bool:
-    return jax.default_backend() == "cpu" and math.prod(frame.shape) >= _LARGE
+def suits(frame: Frame, values: Values) -> bool:
+    """On shards, waiting for a sum would take a collective, and a scatter would gather."""
+    large = jax.default_backend() == "cpu" and math.prod(frame.shape) >= _LARGE
+    return large and all(map(is_alone, values.values()))
 
 
 def evaluate(frame: Frame, roots: list[Node], space: Space, values: Values) -> list[Array]:
@@ -64,8 +67,6 @@ def evaluate(frame: Frame, roots: list[Node], space: Space, values: Values) -> l
 
 def _with_scatters(roots: list[Node], space: Space, values: Values) -> list[Array]:
     """Writes each row's labelled element afterwards, which keeps comparisons out of the loops."""
-    if not space.xp.backend.gathers(next(iter(values.values()))):
-        return interpret(roots, space, values)
 
     def is_put(node: Node) -> bool:
         return node.op == "where" and node.args[0].op == "one_hot" and not node.args[1].span & ROW

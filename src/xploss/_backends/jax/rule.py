@@ -56,7 +56,8 @@ def compute(call: Call, space: Space, values: Values, operands: Values) -> Array
 
     def fast(wanted: Wanted, stored: Values) -> list[Array]:
         values = widened(stored)
-        evaluate = partial(frugal.evaluate, call.frame) if frugal.suits(call.frame) else interpret
+        large = frugal.suits(call.frame, values)
+        evaluate = partial(frugal.evaluate, call.frame) if large else interpret
         xla = partial(evaluate, record(call, wanted).simplified, space, values)
         if swept and wanted == pallas.WANTED:
             return pallas.evaluate(call, space, stored, values, xla)

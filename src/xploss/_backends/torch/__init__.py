@@ -107,14 +107,20 @@ class Torch(Backend):
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
         if is_compiling():
-            result = emit(definition, arguments)
-            return self.formula(*prepare(self, definition, arguments)) if result is None else result
-        key = None if gate.transformation() else _signature(definition, arguments)
-        runner = _RUNNERS.get(key)
-        if runner is not None:
-            return runner(arguments)
+            key, result = None, emit(definition, arguments)
+            if result is not None:
+                return result
+        else:
+            key = None if gate.transformation() else _signature(definition, arguments)
+            runner = _RUNNERS.get(key)
+            if runner is not None:
+                return runner(arguments)
 
         call, operands = prepare(self, definition, arguments)
+        if gate.is_sharded(operands):
+            return _sharded().evaluate(call, operands)
+        if is_compiling():
+            return self.formula(call, operands)
         if not self._route(call, operands, call.frame.dense()):
             return self.checked(call, operands, self.formula(call, operands))
         runner = Runner(self, call, operands)
@@ -125,6 +131,8 @@ class Torch(Backend):
         return runner(operands)
 
     def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
+        if gate.is_sharded(operands):
+            return list(_sharded().outputs(call, operands, wanted))
         broadcast = set(wanted.slopes) - call.frame.dense()
         if is_compiling() or broadcast or not self._route(call, operands, ()):
             return self.derived(call, operands, wanted)
@@ -182,6 +190,12 @@ TORCH = Torch(array_api_compat.torch)
 
 _RUNNERS: dict[Any, Runner] = {}
 """Calls that have been checked before. On small tensors, checking costs more than the loss."""
+
+
+def _sharded() -> Any:
+    from xploss._backends.torch import sharded  # slow to import, and built on this module
+
+    return sharded
 
 
 def _signature(definition: Definition, arguments: Values) -> tuple[Any, ...] | None:

@@ -1,5 +1,8 @@
 """Tells plain eager torch, where a kernel may read a tensor's memory, from everything else."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling, is_exporting
@@ -43,6 +46,11 @@ def transformation() -> str:
     if _in_function_mode() and any(type(mode) is not DeviceContext for mode in _function_modes()):
         return "a torch function mode is active"
     return ""
+
+
+def is_sharded(operands: Mapping[str, Any]) -> bool:
+    """Whether any operand is a DTensor. Importing that class would take a second."""
+    return any(type(x).__name__ == "DTensor" for x in operands.values())
 
 
 def is_plain_backward(upstream: torch.Tensor) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from xploss._backends import pages
+from xploss._compiler.record import Recording
 from xploss._core.call import Call, Values, Wanted
 from xploss._core.types import Array, Shape
 from xploss._kernels.plan import Plan, View
@@ -56,16 +57,30 @@ def unavailable(device_type: str) -> str:
     return ""
 
 
-def plan(call: Call, wanted: Wanted, operands: Values, guarded: bool = False) -> Plan:
+def plan(
+    call: Call,
+    wanted: Wanted,
+    operands: Values,
+    guarded: bool = False,
+    recording: Recording | None = None,
+) -> Plan:
     layouts = tuple(
         (x.dtype, x.shape, x.stride()) if isinstance(x, torch.Tensor) else None
         for x in operands.values()
     )
-    return _plan(call, wanted, layouts, operands[call.frame.slots[0].name].device, guarded)
+    device = operands[call.frame.slots[0].name].device
+    return _plan(call, wanted, layouts, device, guarded, recording)
 
 
 @lru_cache(maxsize=1024)
-def _plan(call: Call, wanted: Wanted, layouts: tuple[Any, ...], device: Any, guarded: bool) -> Plan:
+def _plan(
+    call: Call,
+    wanted: Wanted,
+    layouts: tuple[Any, ...],
+    device: Any,
+    guarded: bool,
+    recording: Recording | None,
+) -> Plan:
     views = tuple(x and View(str(x[0]).removeprefix("torch."), tuple(x[1]), x[2]) for x in layouts)
     compiler: Any = import_module(KERNELS[device.type][1])
-    return Plan(call, wanted, views, Memory(device), compiler, guarded)
+    return Plan(call, wanted, views, Memory(device), compiler, guarded, recording)
