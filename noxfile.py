@@ -3,9 +3,11 @@
 Arguments after ``--`` go to the command that a session runs.
 """
 
+import re
 import shutil
 import subprocess
 import tempfile
+from itertools import chain
 from pathlib import Path
 
 import nox
@@ -32,16 +34,18 @@ def requirements(*groups):
     return nox.project.dependency_groups(PROJECT, *groups)
 
 
-def lower_bounds(*extras):
-    """Pins of the package's requirements, and those of `extras`, to the oldest that it allows."""
-    declared = PROJECT["project"]["dependencies"] + [r for extra in extras for r in EXTRAS[extra]]
-    return sorted({requirement.replace(">=", "==") for requirement in declared})
+def lower_bounds():
+    """pip constraints that hold every dependency, and every extra, at its lowest version."""
+    declared = chain(PROJECT["project"]["dependencies"], *EXTRAS.values())
+    bounds = dict(re.sub(r"\[.*\]", "", requirement).split(">=") for requirement in declared)
+    bounds["xgboost-cpu"] = bounds["xgboost"]
+    return "".join(f"{name}=={version}\n" for name, version in bounds.items())
 
 
-def install(session, *groups, project=".", pins=()):
+def install(session, *groups, project=".", options=()):
     # Most of the frameworks' modules are never imported, so compile each on first use, and keep it.
     session.env["PYTHONDONTWRITEBYTECODE"] = ""
-    session.install("--no-compile", "--editable", project, *requirements(*groups), *pins)
+    session.install("--no-compile", *options, "--editable", project, *requirements(*groups))
 
 
 def run_suite(session, suite):
@@ -145,13 +149,12 @@ def pythons(session, suite):
 
 
 @nox.session(python=OLDEST, default=False)
-@nox.parametrize("suite", ["numpy", "jax", "torch"], ids=["numpy", "jax", "torch"])
+@nox.parametrize("suite", list(GROUPS), ids=list(GROUPS))
 def lowest(session, suite):
-    """Test with the lowest declared versions of the dependencies and of one framework."""
-    if suite == "numpy":
-        install(session, "test", "strict", pins=lower_bounds())
-    else:
-        install(session, "test", pins=lower_bounds(suite))
+    """Test with the lowest versions that pyproject.toml allows."""
+    constraints = Path(session.create_tmp(), "lowest.txt")
+    constraints.write_text(lower_bounds())
+    install(session, *GROUPS[suite], options=["--constraint", str(constraints)])
     run_suite(session, suite)
 
 
