@@ -47,19 +47,46 @@ def test_it_is_an_ordinary_function():
 
 FUNCTIONS = {
     "abs": (lambda xp, x: xp.abs(x) + abs(x), lambda x: 2 * abs(x)),
-    "asinh": (lambda xp, x: xp.asinh(x) + xp.asinh(1e12 * x), lambda x: mp.asinh(x) + mp.asinh(1e12 * x)),
+    "asinh": (
+        lambda xp, x: xp.asinh(x) + xp.asinh(1e12 * x),
+        lambda x: mp.asinh(x) + mp.asinh(1e12 * x),
+    ),
     "atanh": (lambda xp, x: xp.atanh(x / 4), lambda x: mp.atanh(x / 4)),
-    "circular": (lambda xp, x: xp.sin(x) * xp.cos(2 * x) + xp.tan(x), lambda x: mp.sin(x) * mp.cos(2 * x) + mp.tan(x)),
-    "hyperbolic": (lambda xp, x: xp.sinh(x) + 2 * xp.cosh(x), lambda x: mp.sinh(x) + 2 * mp.cosh(x)),
+    "circular": (
+        lambda xp, x: xp.sin(x) * xp.cos(2 * x) + xp.tan(x),
+        lambda x: mp.sin(x) * mp.cos(2 * x) + mp.tan(x),
+    ),
+    "hyperbolic": (
+        lambda xp, x: xp.sinh(x) + 2 * xp.cosh(x),
+        lambda x: mp.sinh(x) + 2 * mp.cosh(x),
+    ),
     "erf": (lambda xp, x: xp.erf(x), mp.erf),
-    "rounding": (lambda xp, x: x * (xp.floor(x) + 3 * xp.ceil(x) + xp.sign(x)), lambda x: x * (mp.floor(x) + 3 * mp.ceil(x) + mp.sign(x))),
-    "bounds": (lambda xp, x: xp.maximum(x, 0) + 2 * xp.minimum(1, x) + 4 * xp.clip(x, max=0.5), lambda x: max(x, 0) + 2 * min(1, x) + 4 * min(x, 0.5)),
-    "logarithms": (lambda xp, x: xp.log2(x * x) + xp.log10(x * x) * xp.log(3), lambda x: mp.log(x * x, 2) + mp.log10(x * x) * mp.log(3)),
+    "rounding": (
+        lambda xp, x: x * (xp.floor(x) + 3 * xp.ceil(x) + xp.sign(x)),
+        lambda x: x * (mp.floor(x) + 3 * mp.ceil(x) + mp.sign(x)),
+    ),
+    "bounds": (
+        lambda xp, x: xp.maximum(x, 0) + 2 * xp.minimum(1, x) + 4 * xp.clip(x, max=0.5),
+        lambda x: max(x, 0) + 2 * min(1, x) + 4 * min(x, 0.5),
+    ),
+    "logarithms": (
+        lambda xp, x: xp.log2(x * x) + xp.log10(x * x) * xp.log(3),
+        lambda x: mp.log(x * x, 2) + mp.log10(x * x) * mp.log(3),
+    ),
     "logaddexp": (lambda xp, x: xp.logaddexp(x, 0), lambda x: mp.log(1 + mp.exp(x))),
-    "powers": (lambda xp, x: x**5 + x**-2 + 2**x + abs(x) ** 1.5 + xp.pow(x * x, 0.5), lambda x: x**5 + x**-2 + 2**x + abs(x) ** 1.5 + abs(x)),
-    "array power": (lambda xp, x: x ** (3 * xp.ones_like(x)) + x ** (2 + xp.zeros_like(x)), lambda x: x**3 + x**2),
-    "choice": (lambda xp, x: xp.where((x > 0) & xp.isfinite(x), 2, 3) * xp.square(x), lambda x: (2 if x > 0 else 3) * x * x),
-}  # fmt: skip
+    "powers": (
+        lambda xp, x: x**5 + x**-2 + 2**x + abs(x) ** 1.5 + xp.pow(x * x, 0.5),
+        lambda x: x**5 + x**-2 + 2**x + abs(x) ** 1.5 + abs(x),
+    ),
+    "array power": (
+        lambda xp, x: x ** (3 * xp.ones_like(x)) + x ** (2 + xp.zeros_like(x)),
+        lambda x: x**3 + x**2,
+    ),
+    "choice": (
+        lambda xp, x: xp.where((x > 0) & xp.isfinite(x), 2, 3) * xp.square(x),
+        lambda x: (2 if x > 0 else 3) * x * x,
+    ),
+}
 
 
 def all_of_them(xp, prediction, target):
@@ -125,7 +152,7 @@ def test_options_can_be_required_absent_or_switches():
     assert call(cost=np.array([1, 1, 2]), side="under", squared=True) == 32
     with pytest.raises(TypeError, match="lopsided: cost has no default"):
         call()
-    with pytest.raises(TypeError, match="lopsided: squared is 1. Pass True or False"):
+    with pytest.raises(TypeError, match=r"lopsided: squared is 1\. Pass True or False"):
         call(cost=3, squared=1)
 
 

@@ -22,7 +22,9 @@ from typing import TYPE_CHECKING
 
 from xploss._core.engine import engine
 from xploss._custom import elementwise_loss
+from xploss._tally import Tally, tally
 from xploss._tools import explain, hessian_diagonal, total_weight, value_and_grad
+from xploss.checking import GradientReport, check_gradients
 from xploss.losses._binary import (
     binary_cross_entropy,
     binary_focal,
@@ -30,9 +32,12 @@ from xploss.losses._binary import (
     sigmoid_focal,
 )
 from xploss.losses._class_margins import categorical_hinge, multiclass_hinge, multilabel_margin
+from xploss.losses._contrastive import circle, ntxent
 from xploss.losses._counts import log_poisson, negative_binomial_nll, poisson
+from xploss.losses._ctc import ctc, ctc_forward
 from xploss.losses._deviance import tweedie_deviance
 from xploss.losses._divergences import kl_divergence, log_kl_divergence
+from xploss.losses._fenchel_young import fenchel_young
 from xploss.losses._forecasts import gaussian_crps, gaussian_nll, quantile
 from xploss.losses._linear import (
     TokenStats,
@@ -58,12 +63,18 @@ from xploss.losses._probabilities import (
 from xploss.losses._regression import huber, log_cosh, mae, mape, mse, msle, smooth_l1
 from xploss.losses._sparsemax import multiclass_sparsemax, sparsemax
 from xploss.losses._vectors import cosine_distance, cosine_embedding, triplet_margin
-from xploss.scores._errors import residual, rmse, sse
+from xploss.scores._classes import d2_brier, d2_cross_entropy
+from xploss.scores._errors import max_error, residual, rmse, rmsle, sse
+from xploss.scores._overlap import dice, generalized_dice
+from xploss.scores._quantiles import d2_quantile, median_absolute_error
 from xploss.scores._report import RegressionReport, regression_report
-from xploss.scores._variance import r2, sst
+from xploss.scores._tweedie import d2_tweedie
+from xploss.scores._variance import explained_variance, r2, sst
 
 __all__ = [
+    "GradientReport",
     "RegressionReport",
+    "Tally",
     "TokenStats",
     "binary_cross_entropy",
     "binary_focal",
@@ -71,14 +82,26 @@ __all__ = [
     "categorical_cross_entropy",
     "categorical_focal",
     "categorical_hinge",
+    "check_gradients",
+    "circle",
     "cosine_distance",
     "cosine_embedding",
+    "ctc",
+    "ctc_forward",
+    "d2_brier",
+    "d2_cross_entropy",
+    "d2_quantile",
+    "d2_tweedie",
+    "dice",
     "elementwise_loss",
     "engine",
     "explain",
+    "explained_variance",
+    "fenchel_young",
     "gaussian_crps",
     "gaussian_nll",
     "generalized_cross_entropy",
+    "generalized_dice",
     "hessian_diagonal",
     "hinge",
     "hinge_embedding",
@@ -93,6 +116,8 @@ __all__ = [
     "mae",
     "mape",
     "margin_ranking",
+    "max_error",
+    "median_absolute_error",
     "mse",
     "msle",
     "multiclass_hinge",
@@ -100,6 +125,7 @@ __all__ = [
     "multilabel_margin",
     "negative_binomial_nll",
     "nll",
+    "ntxent",
     "poisson",
     "poly_cross_entropy",
     "quantile",
@@ -108,6 +134,7 @@ __all__ = [
     "regression_report",
     "residual",
     "rmse",
+    "rmsle",
     "sigmoid_cross_entropy",
     "sigmoid_focal",
     "smooth_l1",
@@ -117,6 +144,7 @@ __all__ = [
     "sparsemax",
     "sse",
     "sst",
+    "tally",
     "total_weight",
     "triplet_margin",
     "tweedie_deviance",

@@ -28,18 +28,48 @@ EDGES = [
     ("tweedie_deviance", [3.0], {"target": [-1.0], "power": -1.0}, [27], [24]),
     ("nll", [[-2.0, -INF]], {"target": [[1.0, 0.0]]}, [2], [[-1, 0]]),
     ("kl_divergence", [[0.5, 0.0]], {"target": [[1.0, 0.0]]}, [LN2], [[-2, 0]]),
-    ("log_kl_divergence", [[-1.0, -INF]], {"target": [[0.0, -INF]], "log_target": True}, [1], [[-1, 0]]),
+    (
+        "log_kl_divergence",
+        [[-1.0, -INF]],
+        {"target": [[0.0, -INF]], "log_target": True},
+        [1],
+        [[-1, 0]],
+    ),
     ("generalized_cross_entropy", [[0.0, 1.0]], PROBABLE, [2], [[0, 0]]),
-    ("categorical_cross_entropy", [[2.0, 2.0]], {**PROBABLE, "normalize": True}, [LN2], [[-0.25, 0.25]]),
+    (
+        "categorical_cross_entropy",
+        [[2.0, 2.0]],
+        {**PROBABLE, "normalize": True},
+        [LN2],
+        [[-0.25, 0.25]],
+    ),
     ("multiclass_hinge", [[0.0, 1.0, 1.0, -INF]], PROBABLE, [2], [[-1, 0.5, 0.5, 0]]),
     ("multiclass_hinge", [[5.0]], PROBABLE, [0], [[0]]),
     ("multiclass_sparsemax", [[1.0, 1.0, -INF]], PROBABLE, [0.25], [[-0.5, 0.5, 0]]),
-    ("multilabel_margin", [[1e6, 1e6, -INF, 0.0]], {"target": [[1.0, 0, 0, 0]]}, [0.25], [[-0.25, 0.25, 0, 0]]),
+    (
+        "multilabel_margin",
+        [[1e6, 1e6, -INF, 0.0]],
+        {"target": [[1.0, 0, 0, 0]]},
+        [0.25],
+        [[-0.25, 0.25, 0, 0]],
+    ),
     ("multilabel_margin", [[1.0, 2.0]] * 2, {"target": [[0.0, 0], [1, 1]]}, [0, 0], [[0, 0]] * 2),
-    ("triplet_margin", [[0.0, 0.0]], {"target": [[0.0, 0.0]], "negative": [[0.5, 0.0]]}, [0.5], [[1, 0]]),
-    ("triplet_margin", [[0.0, 0.0]], {"target": [[3e200, 4e200]], "negative": [[0.0, 0.0]]}, [5e200], [[-0.6, -0.8]]),
+    (
+        "triplet_margin",
+        [[0.0, 0.0]],
+        {"target": [[0.0, 0.0]], "negative": [[0.5, 0.0]]},
+        [0.5],
+        [[1, 0]],
+    ),
+    (
+        "triplet_margin",
+        [[0.0, 0.0]],
+        {"target": [[3e200, 4e200]], "negative": [[0.0, 0.0]]},
+        [5e200],
+        [[-0.6, -0.8]],
+    ),
     ("cosine_embedding", [[0.0, 0.0]], {"target": [[1.0, 0.0]], "similar": [False]}, [0], [[0, 0]]),
-]  # fmt: skip
+]
 
 
 @on(*NUMPY, STRICT, TORCH_FUSED, JAX_JIT)
