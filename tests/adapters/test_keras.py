@@ -7,10 +7,13 @@ import sys
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import xploss
 from xploss import keras as losses
+from xploss._backends.numpy import NUMPY
 
 Y_TRUE = np.zeros((3, 2))
 Y_PRED = np.array([[1.0, -1.0], [2.0, -2.0], [3.0, -3.0]])  # squared errors of 1, 4 and 9
@@ -135,10 +138,85 @@ def test_integer_predictions_do_not_truncate_the_target():
     assert losses.mean_absolute_error([[0.5]], np.array([[2]])).tolist() == [1.5]
 
 
-def test_a_reduced_loss_is_one_core_call():
-    explanation = xploss.explain(losses.MeanSquaredError(), Y_TRUE, Y_PRED, WEIGHT)
+THIN = {
+    "MeanAbsolutePercentageError": {},
+    "MeanSquaredLogarithmicError": {},
+    "KLDivergence": {},
+    "CosineSimilarity": {},
+    "BinaryCrossentropy": {"label_smoothing": 0.1},
+    "CategoricalFocalCrossentropy": {"from_logits": True},
+    "SparseCategoricalCrossentropy": {"ignore_class": 0},
+}
 
-    assert [route.function for route in explanation.routes] == ["mse"]
+
+@pytest.mark.parametrize("name", THIN)
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_loss_is_one_reduced_core_call_on_the_callers_arrays(name, dtype, monkeypatch):
+    calls = []
+    monkeypatch.setattr(NUMPY, "evaluate", lambda _, call: calls.append(call) or np.float32(0))
+    y_pred, y_true = np.ones((3, 2), dtype), np.ones(3 if "Sparse" in name else (3, 2), np.int64)
+    getattr(losses, name)(**THIN[name])(y_true, y_pred, WEIGHT)
+
+    (call,) = calls
+    assert call["prediction"] is y_pred
+    assert call["target"] is y_true
+    assert "denominator" in call
+    assert "axis" not in call
+
+
+def test_ignored_labels_leave_the_divisor_whatever_their_rows_hold():
+    loss = losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=-1)
+    logits = [[0, 0], [0, 0], [math.nan, 0]]
+
+    assert_allclose(loss([0, 1, -1], logits, WEIGHT), 3 * math.log(2) / 2, rtol=1e-6)
+    assert_allclose(loss([math.nan, 1, -1], masked(logits, [0, 1, 1])), math.log(2), rtol=1e-6)
+    with pytest.raises(
+        ValueError, match=r"Crossentropy: y_true\[0\] .* class number.*ignore_class"
+    ):
+        loss([math.nan, 1, -1], logits)
+
+
+def test_one_class_is_warned_of():
+    with pytest.warns(SyntaxWarning, match="with one class.*binary_crossentropy"):
+        losses.categorical_crossentropy([[1]], [[0.5]])
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "message"),
+    [
+        ("CategoricalCrossentropy", (3, 1), "use a sparse loss"),
+        ("BinaryCrossentropy", (3, 1), "Give them one shape"),
+        ("SparseCategoricalCrossentropy", (3, 2), r"class numbers of shape \(3,\)"),
+        ("CTC", (3, 2), r"\(batch, time, classes\)"),
+        ("Circle", (3, 2), r"\(batch, features\)"),
+    ],
+)
+def test_targets_of_the_wrong_kind_are_refused(name, shape, message):
+    with pytest.raises(ValueError, match=f"{name}: y_pred has shape .*{message}"):
+        getattr(losses, name)()(np.zeros(shape, int), Y_PRED)
+
+
+def test_get_takes_names_aliases_and_classes():
+    assert losses.get("MSE") is losses.mse is losses.mean_squared_error
+    assert type(losses.get("Huber")) is type(losses.get(losses.Huber)) is losses.Huber
+    assert losses.get(None) is None
+    for wrong in ("mean_squared", "get", 3):
+        with pytest.raises(ValueError, match=f"get: identifier is {wrong!r}"):
+            losses.get(wrong)
+
+
+@given(st.integers(0, 2**32), st.sampled_from(["Huber", "KLDivergence", "Dice"]))
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
+def test_a_mask_is_the_same_as_leaving_samples_out(seed, name):
+    rng = np.random.default_rng(seed)
+    (y_true, y_pred), weight = rng.random((2, 6, 3)), rng.random(6)
+    keep = rng.permutation(6) <= rng.integers(6)
+    y_pred[~keep] = math.nan
+    for reduction in ("mean", "mean_with_sample_weight", "sum"):
+        own = {"axis": 1} if name == "Dice" else {}
+        loss = getattr(losses, name)(reduction=reduction, dtype="float64", **own)
+        found = loss(y_true, masked(y_pred, keep), weight)
+        assert_allclose(found, loss(y_true[keep], y_pred[keep], weight[keep]))
 
 
 def test_a_loss_survives_its_config_and_pickling():
@@ -160,10 +238,10 @@ TENSORFLOW = type("EagerTensor", (), {"__module__": "tensorflow.python.framework
     ("arguments", "error", "message"),
     [
         ((Y_TRUE, TENSORFLOW), TypeError, "y_pred is a TensorFlow tensor.*KERAS_BACKEND"),
-        ((None, Y_PRED), TypeError, "y_true is None"),
+        ((None, Y_PRED), TypeError, "y_true has dtype object"),
         ((Y_TRUE, Y_PRED + 1j), TypeError, "y_pred has dtype complex128"),
         (([["1"]], [[1]]), TypeError, "y_true has dtype str"),
-        (([[1], [1, 2]], Y_PRED), ValueError, "y_true is ragged"),
+        (([[1], [1, 2]], Y_PRED), ValueError, "y_true is a ragged list"),
         ((1, 2), ValueError, "y_true and y_pred are scalars"),
         ((np.zeros(3), Y_PRED), ValueError, r"y_pred has shape \(3, 2\) but y_true .* \(3,\)"),
         ((Y_TRUE, Y_PRED, Y_TRUE), ValueError, r".*Give sample_weight the shape \(3,\)"),
@@ -183,6 +261,12 @@ def test_bad_options_are_refused_at_construction(name, value):
         losses.Huber(**{name: value})
 
 
+@pytest.mark.parametrize("name", [x for x in losses.__all__ if x[0].isupper() and x != "Loss"])
+def test_every_loss_refuses_tensorflow(name):
+    with pytest.raises(TypeError, match=f"{name}: y_true is a TensorFlow tensor.*KERAS_BACKEND"):
+        getattr(losses, name)()(TENSORFLOW, Y_PRED)
+
+
 BROKEN_KERAS = """
 import sys, types, warnings, xploss
 assert "xploss.keras" not in sys.modules
@@ -195,6 +279,10 @@ class Doubled(xploss.keras.Huber):
 try:
     Doubled()([[0]], [[2]])
 except TypeError as error:
+    print(error)
+try:
+    xploss.keras.serialize(Doubled())
+except ImportError as error:
     print(error)
 
 sys.modules["keras"] = types.ModuleType("keras")  # as if imported since, on another backend
@@ -212,4 +300,5 @@ def test_it_loads_on_demand_even_if_keras_lacks_its_backend(tmp_path):
 
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("4.0 False\nDoubled: overriding call needs Keras")
+    assert "serialize needs Keras 3" in done.stdout
     assert "Set KERAS_BACKEND to jax or torch before importing xploss.keras" in done.stderr

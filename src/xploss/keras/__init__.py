@@ -3,7 +3,7 @@
 They take NumPy, torch and JAX arrays and lists, with or without Keras. Importing this module
 imports Keras if it can, so set ``KERAS_BACKEND`` first.
 
-The functions average the last axis. The classes then apply ``sample_weight`` and the
+The functions return one loss for each sample. The classes then apply ``sample_weight`` and the
 prediction's mask, and reduce. They share these parameters:
 
 reduction
@@ -14,139 +14,157 @@ name
     The name in Keras's logs.
 dtype
     What the arguments are cast to, and the result's dtype. None means Keras's ``floatx``.
+
+Examples
+--------
+>>> mean_squared_error([[0, 0], [1, 1]], [[1, 3], [1, 2]])
+array([5. , 0.5], dtype=float32)
+>>> print(MeanSquaredError()([[0], [0], [0]], [[1], [2], [3]], sample_weight=[1, 2, 4]))
+15.0
 """
 
-from functools import partial
-from numbers import Real
 from typing import Any
 
-import xploss
-from xploss._backends import find
-from xploss._core.types import Array
-from xploss.keras._arguments import Arguments
-from xploss.keras._host import epsilon, saveable
-from xploss.keras._loss import Loss
-from xploss.keras._reduce import reduce
+from xploss.keras import _host
+from xploss.keras._classes import (
+    CTC,
+    BinaryCrossentropy,
+    BinaryFocalCrossentropy,
+    CategoricalCrossentropy,
+    CategoricalFocalCrossentropy,
+    CategoricalGeneralizedCrossEntropy,
+    CategoricalHinge,
+    Circle,
+    CosineSimilarity,
+    Dice,
+    Hinge,
+    Huber,
+    KLDivergence,
+    LogCosh,
+    MeanAbsoluteError,
+    MeanAbsolutePercentageError,
+    MeanSquaredError,
+    MeanSquaredLogarithmicError,
+    Poisson,
+    SparseCategoricalCrossentropy,
+    SparseCategoricalFocalCrossentropy,
+    SquaredHinge,
+    Tversky,
+)
+from xploss.keras._functions import (
+    binary_crossentropy,
+    binary_focal_crossentropy,
+    categorical_crossentropy,
+    categorical_focal_crossentropy,
+    categorical_generalized_cross_entropy,
+    categorical_hinge,
+    circle,
+    cosine_similarity,
+    ctc,
+    dice,
+    hinge,
+    huber,
+    kl_divergence,
+    log_cosh,
+    mean_absolute_error,
+    mean_absolute_percentage_error,
+    mean_squared_error,
+    mean_squared_logarithmic_error,
+    poisson,
+    sparse_categorical_crossentropy,
+    sparse_categorical_focal_crossentropy,
+    squared_hinge,
+    tversky,
+)
+from xploss.keras._host import Loss
 
 __all__ = [
+    "CTC",
+    "BinaryCrossentropy",
+    "BinaryFocalCrossentropy",
+    "CategoricalCrossentropy",
+    "CategoricalFocalCrossentropy",
+    "CategoricalGeneralizedCrossEntropy",
+    "CategoricalHinge",
+    "Circle",
+    "CosineSimilarity",
+    "Dice",
+    "Hinge",
     "Huber",
+    "KLDivergence",
+    "LogCosh",
+    "Loss",
     "MeanAbsoluteError",
+    "MeanAbsolutePercentageError",
     "MeanSquaredError",
     "MeanSquaredLogarithmicError",
+    "Poisson",
+    "SparseCategoricalCrossentropy",
+    "SparseCategoricalFocalCrossentropy",
+    "SquaredHinge",
+    "Tversky",
+    "binary_crossentropy",
+    "binary_focal_crossentropy",
+    "categorical_crossentropy",
+    "categorical_focal_crossentropy",
+    "categorical_generalized_cross_entropy",
+    "categorical_hinge",
+    "circle",
+    "cosine_similarity",
+    "ctc",
+    "deserialize",
+    "dice",
+    "get",
+    "hinge",
     "huber",
+    "kl_divergence",
+    "log_cosh",
     "mean_absolute_error",
+    "mean_absolute_percentage_error",
     "mean_squared_error",
     "mean_squared_logarithmic_error",
+    "poisson",
+    "serialize",
+    "sparse_categorical_crossentropy",
+    "sparse_categorical_focal_crossentropy",
+    "squared_hinge",
+    "tversky",
 ]
 
+# The short names that Keras looks up, and those of ``tf.keras.losses``.
+bce = BCE = binary_crossentropy
+kld = KLD = kullback_leibler_divergence = kl_divergence
+logcosh = log_cosh
+mae = MAE = mean_absolute_error
+mape = MAPE = mean_absolute_percentage_error
+mse = MSE = mean_squared_error
+msle = MSLE = mean_squared_logarithmic_error
 
-def _lifted_msle(prediction: Array, target: Array, **keywords: Any) -> Array:
-    where, floor = find((prediction,)).where, epsilon()
-    prediction, target = (where(x < floor, floor, x) for x in (prediction, target))
-    return xploss.msle(prediction, target, **keywords)
-
-
-@saveable
-def mean_squared_error(y_true: Array, y_pred: Array) -> Array:
-    """`xploss.mse` over the last axis.
-
-    Examples
-    --------
-    >>> mean_squared_error([[0, 0], [1, 1]], [[1, 3], [1, 2]])
-    array([5. , 0.5], dtype=float32)
-    """
-    return reduce(xploss.mse, Arguments("mean_squared_error", y_true, y_pred), None)
+_BY_NAME = {name: x for name, x in globals().items() if getattr(x, "__module__", "") == __name__}
 
 
-@saveable
-def mean_absolute_error(y_true: Array, y_pred: Array) -> Array:
-    """`xploss.mae` over the last axis."""
-    return reduce(xploss.mae, Arguments("mean_absolute_error", y_true, y_pred), None)
+def get(identifier: Any) -> Any:
+    """The loss that a name such as "mse", a config or a class stands for. A loss is itself."""
+    if identifier is None:
+        return None
+    if isinstance(identifier, dict):
+        loss = deserialize(identifier)
+    else:
+        loss = _BY_NAME.get(identifier) if isinstance(identifier, str) else identifier
+    if not callable(loss):
+        raise ValueError(
+            f"get: identifier is {identifier!r}. Pass a loss, its config, or a name from "
+            'xploss.keras, such as "mean_squared_error".'
+        )
+    return loss() if isinstance(loss, type) else loss
 
 
-@saveable
-def mean_squared_logarithmic_error(y_true: Array, y_pred: Array) -> Array:
-    """`xploss.msle` over the last axis, with both arguments lifted to Keras's epsilon, 1e-7."""
-    given = Arguments("mean_squared_logarithmic_error", y_true, y_pred)
-    return reduce(_lifted_msle, given, None)
+def serialize(loss: Any) -> Any:
+    """The config that Keras saves for `loss`."""
+    return _host.saving("serialize").serialize_keras_object(loss)
 
 
-@saveable
-def huber(y_true: Array, y_pred: Array, delta: float = 1.0) -> Array:
-    """`xploss.huber` over the last axis."""
-    given = Arguments("huber", y_true, y_pred)
-    return reduce(partial(xploss.huber, delta=delta), given, None)
-
-
-@saveable
-class MeanSquaredError(Loss):
-    """`mean_squared_error`, weighted and reduced.
-
-    Examples
-    --------
-    >>> print(MeanSquaredError()([[0], [0], [0]], [[1], [2], [3]], sample_weight=[1, 2, 4]))
-    15.0
-    """
-
-    def __init__(
-        self,
-        reduction: str | None = "sum_over_batch_size",
-        name: str | None = "mean_squared_error",
-        dtype: Any = None,
-    ) -> None:
-        super().__init__(reduction, name, dtype)
-
-    _core = staticmethod(xploss.mse)
-
-
-@saveable
-class MeanAbsoluteError(Loss):
-    """`mean_absolute_error`, weighted and reduced."""
-
-    def __init__(
-        self,
-        reduction: str | None = "sum_over_batch_size",
-        name: str | None = "mean_absolute_error",
-        dtype: Any = None,
-    ) -> None:
-        super().__init__(reduction, name, dtype)
-
-    _core = staticmethod(xploss.mae)
-
-
-@saveable
-class MeanSquaredLogarithmicError(Loss):
-    """`mean_squared_logarithmic_error`, weighted and reduced."""
-
-    def __init__(
-        self,
-        reduction: str | None = "sum_over_batch_size",
-        name: str | None = "mean_squared_logarithmic_error",
-        dtype: Any = None,
-    ) -> None:
-        super().__init__(reduction, name, dtype)
-
-    _core = staticmethod(_lifted_msle)
-
-
-@saveable
-class Huber(Loss):
-    """`huber`, weighted and reduced. `delta` is the error size at which it turns linear."""
-
-    def __init__(
-        self,
-        delta: float = 1.0,
-        reduction: str | None = "sum_over_batch_size",
-        name: str | None = "huber_loss",
-        dtype: Any = None,
-    ) -> None:
-        if not (isinstance(delta, float | Real) and delta > 0):
-            raise ValueError(f"Huber: delta is {delta!r}. Pass a number above 0.")
-        super().__init__(reduction, name, dtype)
-        self.delta = float(delta)
-
-    def _core(self, prediction: Array, target: Array, **keywords: Any) -> Array:
-        return xploss.huber(prediction, target, delta=self.delta, **keywords)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "delta": self.delta}
+def deserialize(name: Any, custom_objects: dict[str, Any] | None = None) -> Any:
+    """The loss for a name or a config. One that names no module is looked up here."""
+    read = _host.saving("deserialize").deserialize_keras_object
+    return read(name, module_objects=_BY_NAME, custom_objects=custom_objects)

@@ -1,74 +1,51 @@
-"""Keras's rules for converting arguments and lining up their shapes."""
+"""Keras's rules for dtypes, and for lining up shapes."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from array_api_compat import is_array_api_obj
 
 from xploss._backends import find
+from xploss._backends.prepare import _kind, _to_numpy
 from xploss._core.types import Array, Shape
 from xploss.keras import _host
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
-_REAL = ("bool", "int", "uint", "float", "bfloat")
+_HALVES = FLOATS[:2]
+_NO_CLASS = -(2**31)
 
 
 class Arguments:
-    """One call's arguments as arrays of one library, in `arrays`.
+    """One call's `y_true` and `y_pred`, as arrays of one library.
 
-    `dtype` is what all but the mask are cast to. None means the prediction's. Optional
-    arguments that are None are left out.
+    `dtype` is the result's. None means the prediction's. The `others` help choose the library.
     """
 
     def __init__(
-        self, function: str, y_true: Any, y_pred: Any, dtype: str | None = None, **optional: Any
+        self, function: str, y_true: Any, y_pred: Any, dtype: str | None, others: Iterable[Any]
     ) -> None:
-        present = {name: x for name, x in optional.items() if x is not None}
-        given = {"y_pred": y_pred, "y_true": y_true, **present}
-        given = {name: _host.unwrapped(x) for name, x in given.items()}
-        self.function, self.backend = function, find(given.values())
+        given = [_host.unwrapped(x) for x in (y_pred, y_true, *others)]
+        self.function, self.backend = function, find(given)
         self.xp = self.backend.xp
-        anchor = next((x for x in given.values() if self.backend.owns(x)), None)
-        arrays = {name: self._array(name, x, anchor) for name, x in given.items()}
-        own = self.backend.dtype_name(arrays["y_pred"])
+        self._anchor = next((x for x in given if self.backend.owns(x)), None)
+        prediction, self.y_true = self.array("y_pred", y_pred), self.array("y_true", y_true)
+        own = self.backend.dtype_name(prediction)
         self.dtype = dtype or (
             own if own in FLOATS and hasattr(y_pred, "dtype") else _host.floatx()
         )
-        self.arrays = {
-            name: self.cast(x, "bool" if name == "mask" else self.dtype)
-            for name, x in arrays.items()
-        }
+        # The core widens as it reads, which saves a copy.
+        ready = own == self.dtype or (self.dtype == "float32" and own in _HALVES)
+        self.y_pred = prediction if ready else self.cast(prediction, self.dtype)
 
-    def _array(self, name: str, value: Any, anchor: Array) -> Array:
-        native = self.backend.owns(value)
-        array = value if native else self._to_numpy(name, value)
-        dtype = self.backend.dtype_name(array) if native else array.dtype.name
-        if not dtype.startswith(_REAL):
-            found = "is None" if value is None else f"has dtype {dtype}"
-            raise TypeError(f"{self.function}: {name} {found}. Pass an array of real numbers.")
-        return array if native else self.backend.adopt(array, anchor)
-
-    def _to_numpy(self, name: str, value: Any) -> Array:
-        subject, library = f"{self.function}: {name}", type(value).__module__.partition(".")[0]
-        if library == "tensorflow":
-            raise TypeError(
-                f"{subject} is a TensorFlow tensor, which xploss does not support. Set "
-                "KERAS_BACKEND to jax or torch before importing Keras, or use keras.losses."
-            )
-        if library == "keras":
-            raise TypeError(
-                f"{subject} is a {type(value).__name__}, which holds no numbers. "
-                "Pass the loss to model.compile, or call it inside a layer's call method."
-            )
-        if is_array_api_obj(value) and not isinstance(value, np.ndarray | np.generic):
-            raise TypeError(
-                f"{subject} comes from {library.removesuffix('lib')}, but another argument comes "
-                f"from {self.backend.name}. Convert one of them."
-            )
-        try:
-            return np.asarray(value)
-        except ValueError as error:
-            raise ValueError(f"{subject} is ragged. Pad it to one shape.") from error
+    def array(self, name: str, value: Any) -> Array:
+        backend, value = self.backend, _host.unwrapped(value)
+        if backend.owns(value):
+            _kind(self.function, name, backend.dtype_name(value))
+            return value
+        _host.refuse_foreign(self.function, name, value)
+        array = _to_numpy(self.function, name, value, backend)
+        _kind(self.function, name, array.dtype.name)
+        return backend.adopt(array, self._anchor)
 
     def cast(self, x: Array, dtype: str) -> Array:
         if self.backend.dtype_name(x) == dtype:
@@ -81,21 +58,51 @@ class Arguments:
             )
         return self.xp.astype(x, known)
 
-    def fitted(self, x: Array, aligned: Shape, shape: Shape) -> Array:
-        """`x` reshaped to `aligned`, then broadcast to `shape`."""
-        x = x if tuple(x.shape) == aligned else self.xp.reshape(x, aligned)
-        return x if aligned == shape else self.xp.broadcast_to(x, shape)
+    def rounded(self, x: Array) -> Array:
+        """`x` in `dtype`, or as it is if the core would read the same numbers from it."""
+        own = self.backend.dtype_name(x)
+        if own == self.dtype or (self.dtype not in _HALVES and own not in ("float64", "float128")):
+            return x
+        return self.cast(x, self.dtype)
 
-    def line_up(self, first: str, second: str) -> None:
-        """Give two of the arrays one shape."""
-        a, b = self.arrays[first], self.arrays[second]
-        *own, shape = self.aligned(first, tuple(a.shape), second, tuple(b.shape))
-        self.arrays[first] = self.fitted(a, own[0], shape)
-        self.arrays[second] = self.fitted(b, own[1], shape)
+    def widened(self, x: Array) -> Array:
+        """`x` in the precision that the core computes in."""
+        return self.cast(x, self.backend.precision(self.dtype))
+
+    def integers(self, labels: Array) -> Array:
+        """Labels in the widest integers. Floats are truncated, and NaN is no class."""
+        xp, index = self.xp, self.backend.index_dtype()
+        if "float" not in self.backend.dtype_name(labels):
+            return labels if labels.dtype == index else xp.astype(labels, index)
+        with self.backend.quiet():
+            return self.backend.where(xp.isnan(labels), _NO_CLASS, xp.astype(labels, index))
+
+    def pair(self, broadcast: bool = True) -> tuple[Array, Array]:
+        """The prediction and the target, at one shape."""
+        prediction, target = self.y_pred, self.rounded(self.y_true)
+        if prediction.shape != target.shape:
+            a, b = tuple(prediction.shape), tuple(target.shape)
+            if not broadcast and len(set(_same_rank(a, b))) > 1:
+                raise ValueError(
+                    f"{self.function}: y_pred has shape {a} but y_true has shape {b}. Give them "
+                    "one shape, or for integer labels use a sparse loss."
+                )
+            prediction, target = self.line_up("y_pred", prediction, "y_true", target)
+        if not prediction.ndim:
+            raise ValueError(
+                f"{self.function}: y_true and y_pred are scalars, with no axis to reduce. "
+                "Pass arrays of shape (batch, features)."
+            )
+        return prediction, target
+
+    def line_up(self, first: str, a: Array, second: str, b: Array) -> tuple[Array, Array]:
+        """Two arrays at one shape."""
+        x, y, shape = self.aligned(first, tuple(a.shape), second, tuple(b.shape))
+        return self.fitted(a, x, shape), self.fitted(b, y, shape)
 
     def aligned(self, first: str, a: Shape, second: str, b: Shape) -> tuple[Shape, Shape, Shape]:
         """Two shapes after Keras's alignment of ranks, and the shape that they broadcast to."""
-        x, y = _same_rank(a, b) if len(a) > len(b) else _same_rank(b, a)[::-1]
+        x, y = _same_rank(a, b)
         try:
             return x, y, x if x == y else np.broadcast_shapes(x, y)
         except ValueError:
@@ -104,9 +111,19 @@ class Arguments:
                 f"do not broadcast. Give {second} the shape {a}, or 1 on the axes that it shares."
             ) from None
 
+    def reshaped(self, x: Array, shape: Shape) -> Array:
+        return x if tuple(x.shape) == shape else self.xp.reshape(x, shape)
 
-def _same_rank(longer: Shape, shorter: Shape) -> tuple[Shape, Shape]:
+    def fitted(self, x: Array, aligned: Shape, shape: Shape) -> Array:
+        """`x` reshaped to `aligned`, then broadcast to `shape`."""
+        x = self.reshaped(x, aligned)
+        return x if aligned == shape else self.xp.broadcast_to(x, shape)
+
+
+def _same_rank(a: Shape, b: Shape) -> tuple[Shape, Shape]:
     """A lone extra axis of size 1 at the end is dropped, but a vector gains one instead."""
-    if len(longer) != len(shorter) + 1 or longer[-1] != 1:
-        return longer, shorter
-    return (longer, (*shorter, 1)) if len(shorter) == 1 else (longer[:-1], shorter)
+    if len(a) < len(b):
+        return _same_rank(b, a)[::-1]
+    if len(a) != len(b) + 1 or a[-1] != 1:
+        return a, b
+    return (a, (*b, 1)) if len(b) == 1 else (a[:-1], b)

@@ -10,6 +10,7 @@ import numpy as np
 from xploss._core.types import Array
 
 T = TypeVar("T")
+MEAN = "sum_over_batch_size"
 
 
 def _import_keras() -> Any:
@@ -29,7 +30,9 @@ def _import_keras() -> Any:
 keras = _import_keras()
 
 # JAX's tracers refuse attributes, so Keras keeps their masks in a table with no public way in.
-_get_mask = getattr(sys.modules.get("keras.src.backend.common.masking"), "get_keras_mask", None)
+_masking = sys.modules.get("keras.src.backend.common.masking")
+_get_mask = getattr(_masking, "get_keras_mask", None)
+_set_mask = getattr(_masking, "set_keras_mask", None)
 SEES_MASKS = keras is None or _get_mask is not None
 """False for a Keras that keeps masks elsewhere. That Keras must apply them itself."""
 
@@ -37,7 +40,9 @@ SEES_MASKS = keras is None or _get_mask is not None
 class _Standalone:
     """The part of ``keras.losses.Loss`` that holds the configuration."""
 
-    def __init__(self, name: str | None, reduction: str | None, dtype: Any) -> None:
+    def __init__(
+        self, name: str | None = None, reduction: str | None = MEAN, dtype: Any = None
+    ) -> None:
         if sys.modules.get("keras") is not None:
             warnings.warn(
                 f"{type(self).__name__}: Keras 3 could not be imported when xploss.keras was, so "
@@ -47,9 +52,13 @@ class _Standalone:
             )
         self.name, self.reduction = name or type(self).__name__, reduction
         self._policy = dtype if dtype is None or isinstance(dtype, str) else np.dtype(dtype).name
-        self.dtype = (self._policy or floatx()).removeprefix("mixed_")
+        self._dtype = (self._policy or floatx()).removeprefix("mixed_")
 
-    def __call__(self, y_true: Array, y_pred: Array, sample_weight: Array | None) -> Array:
+    @property
+    def dtype(self) -> str:
+        return self._dtype
+
+    def __call__(self, y_true: Array, y_pred: Array, sample_weight: Array | None = None) -> Array:
         raise TypeError(
             f"{type(self).__name__}: overriding call needs Keras, which could not be imported. "
             "Install Keras and set KERAS_BACKEND to jax or torch, or override __call__."
@@ -64,14 +73,24 @@ class _Standalone:
         return cls(**config)
 
 
-Base: Any = keras.losses.Loss if keras else _Standalone
+Loss: Any = keras.losses.Loss if keras else _Standalone
 
 
 def saveable(loss: T) -> T:
     """Let Keras save `loss` as "xploss>" and its name. Saved models hold that: never change it."""
+    loss.__module__ = "xploss.keras"
     if keras:
         keras.saving.register_keras_serializable("xploss")(loss)
     return loss
+
+
+def saving(function: str) -> Any:
+    if keras is None:
+        raise ImportError(
+            f"{function} needs Keras 3, which could not be imported. Install it and set "
+            "KERAS_BACKEND to jax or torch, or use get_config and from_config."
+        )
+    return keras.saving
 
 
 def floatx() -> str:
@@ -87,6 +106,26 @@ def mask_of(y_pred: Array) -> Array | None:
     return _get_mask(y_pred) if _get_mask else getattr(y_pred, "_keras_mask", None)
 
 
+def attach_mask(losses: Array, mask: Array) -> None:
+    if _set_mask:
+        _set_mask(losses, mask)
+
+
 def unwrapped(value: Any) -> Any:
     """A Keras variable's tensor, or else `value`."""
     return value.value if keras and isinstance(value, keras.Variable) else value
+
+
+def refuse_foreign(function: str, name: str, value: Any) -> None:
+    """Raise for the tensors that Keras passes around and xploss cannot read."""
+    library = type(value).__module__.partition(".")[0]
+    if library == "tensorflow":
+        raise TypeError(
+            f"{function}: {name} is a TensorFlow tensor, which xploss does not support. Set "
+            "KERAS_BACKEND to jax or torch before importing Keras, or use keras.losses."
+        )
+    if library == "keras":
+        raise TypeError(
+            f"{function}: {name} is a {type(value).__name__}, which holds no numbers. "
+            "Pass the loss to model.compile, or call it inside a layer's call method."
+        )

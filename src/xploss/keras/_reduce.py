@@ -1,4 +1,4 @@
-"""Keras's two steps, a mean over the last axis and a weighted reduction, as one core call.
+"""Keras's two steps, a loss for each sample and a weighted reduction, as one core call.
 
 Every reduction is a weighted sum over some divisor. Passing that as `denominator` lets a
 kernel find value and gradient in one sweep.
@@ -6,70 +6,119 @@ kernel find value and gradient in one sweep.
 
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
+from xploss._backends import evaluate
+from xploss._core.rewording import reworded
 from xploss._core.types import Array, Shape
+from xploss._patterns.composite import Given
 from xploss.keras._arguments import Arguments
 
 REDUCTIONS = ("sum_over_batch_size", "mean", "mean_with_sample_weight", "sum", "none", None)
+_KNOWN = Given("reduction")
+_WORDS = {
+    "prediction": "y_pred",
+    "target": "y_true",
+    "ignore_index, or pass a mask": "ignore_class",
+    "class_weight": "alpha",
+}
 
 
-def _spread(given: Arguments) -> tuple[Array, Array, dict[str, Array]]:
-    """The prediction, the target, and the core's weight and mask, all at one rank."""
-    arrays = given.arrays
-    given.line_up("y_pred", "y_true")
-    prediction, target = arrays["y_pred"], arrays["y_true"]
-    if not prediction.ndim:
-        raise ValueError(
-            f"{given.function}: y_true and y_pred are scalars, with no last axis to average. "
-            "Pass arrays of shape (batch, features)."
-        )
-    names = [name for name in ("mask", "sample_weight") if name in arrays]
-    if not names:
-        return prediction, target, {}
-    if len(names) == 2:
-        given.line_up(*names)
+class Terms(NamedTuple):
+    """A core call that still lacks its weight, mask and reduction."""
 
-    rows, last = tuple(prediction.shape[:-1]), prediction.shape[-1]
-    rows, own, shape = given.aligned(
-        "the loss after its mean over the last axis", rows, names[-1], tuple(arrays[names[0]].shape)
-    )
-    prediction, target = (
-        given.fitted(x, (*rows, last), (*shape, last)) for x in (prediction, target)
-    )
-    own = (1,) * (len(shape) - len(own)) + own + (1,)
-    selection = {
-        name.removeprefix("sample_"): given.xp.reshape(arrays[name], own) for name in names
-    }
-    return prediction, target, selection
+    core: Callable[..., Array]
+    entries: Shape
+    """The shape of the core's unreduced loss."""
+    averaged: tuple[int, ...] = ()
+    """The axes of that over which one sample's loss is the mean."""
+    factor: Array | float | None = None
+    mask: Array | None = None
+    """The samples that count, if the loss itself drops some."""
 
 
-def _divisor(given: Arguments, reduction: str, rows: Shape, selection: dict[str, Array]) -> Any:
+def known(losses: Array, mask: Array | None = None) -> Terms:
+    """Losses that are computed already, one for each sample."""
+    return Terms(partial(_reduced, losses), tuple(losses.shape), mask=mask)
+
+
+def _reduced(losses: Array, **keywords: Any) -> Array:
+    return evaluate(_KNOWN, {"target": losses, **keywords})
+
+
+def _selection(given: Arguments, weight: Any, mask: Any, own: Array | None) -> dict[str, Array]:
+    """The core's `weight` and `mask`, at one shape."""
+    if mask is None:
+        mask = own
+    else:
+        mask = given.cast(given.array("mask", mask), "bool")
+        if own is not None:
+            mask = given.xp.logical_and(*given.line_up("the loss", own, "mask", mask))
+    if weight is None:
+        return {} if mask is None else {"mask": mask}
+    weight = given.rounded(given.array("sample_weight", weight))
+    if mask is None:
+        return {"weight": weight}
+    mask, weight = given.line_up("mask", mask, "sample_weight", weight)
+    return {"mask": mask, "weight": weight}
+
+
+def _divisor(
+    given: Arguments, reduction: str, samples: Shape, weight: Any = None, mask: Any = None
+) -> Any:
     """What Keras divides the sum of the weighted per-sample losses by."""
-    xp, weight, mask = given.xp, selection.get("weight"), selection.get("mask")
-    wide = given.backend.precision(given.dtype)
+    xp, count = given.xp, math.prod(samples)
     if reduction == "sum":
         return 1.0
     if reduction == "mean_with_sample_weight" and weight is not None:
         # The weights count as they were given, before they are broadcast over the losses.
-        weight = given.cast(weight, wide)
+        weight = given.widened(weight)
         return xp.sum(weight if mask is None else xp.where(mask, weight, 0.0))
     if mask is None:
-        return float(math.prod(rows))
-    kept = xp.sum(given.cast(mask, wide))
-    if reduction == "mean_with_sample_weight":
+        return float(count)
+    kept, size = given.widened(xp.asarray(xp.count_nonzero(mask))), math.prod(mask.shape)
+    if reduction == "mean_with_sample_weight" or size in (0, count):
         return kept
-    return kept * (math.prod(rows) / max(math.prod(mask.shape), 1))
+    return kept * (count / size)
 
 
-def reduce(core: Callable[..., Array], given: Arguments, reduction: str | None) -> Array:
-    """The element-wise loss `core`, reduced as Keras would."""
-    prediction, target, selection = _spread(given)
-    rows, last = tuple(prediction.shape[:-1]), float(prediction.shape[-1])
+def _squeezed(shape: Shape) -> list[int]:
+    return [n for n in shape if n != 1]
+
+
+def reduce(
+    given: Arguments, terms: Terms, reduction: str | None, weight: Any = None, mask: Any = None
+) -> Array:
+    """`terms`, weighted and reduced as Keras would, in the core's precision."""
+    entries, averaged = terms.entries, terms.averaged
+    samples = shape = tuple(n for axis, n in enumerate(entries) if axis not in averaged)
+    selection, keywords = _selection(given, weight, mask, terms.mask), {}
+    if selection:
+        name, other = "mask" if weight is None else "sample_weight", next(iter(selection.values()))
+        aligned, own, shape = given.aligned("the per-sample loss", samples, name, (*other.shape,))
+        if _squeezed(shape) != _squeezed(samples):  # one loss meets several weights
+            fits = mask is not None and tuple(mask.shape) == samples
+            losses = reduce(given, terms, None, mask=mask if fits else None)
+            terms = known(given.fitted(losses, aligned, shape))
+            entries, averaged = shape, ()
+        # The two shapes now differ only by axes of size 1.
+        own = (1,) * (len(shape) - len(own)) + own
+        sizes = iter([n for n, full in zip(own, shape, strict=True) if full != 1])
+        own = tuple(1 if n == 1 or i in averaged else next(sizes) for i, n in enumerate(entries))
+        keywords = {name: given.reshaped(x, own) for name, x in selection.items()}
+    if terms.factor is not None:
+        weight = 1.0 if "weight" not in keywords else given.widened(keywords["weight"])
+        keywords["weight"] = terms.factor * weight
+
+    width = float(math.prod(entries[axis] for axis in averaged))
     # Keras hands a lone loss and an empty batch back as they are, whatever the reduction.
-    if reduction is None or reduction == "none" or rows in ((), (0,)):
-        result = core(prediction, target, axis=-1, denominator=last, **selection)
+    if reduction is not None and reduction != "none" and shape not in ((), (0,)):
+        divisor = _divisor(given, reduction, shape, **selection)
+        keywords["denominator"], shape = divisor if width == 1 else width * divisor, ()
     else:
-        divisor = last * _divisor(given, reduction, rows, selection)
-        result = core(prediction, target, denominator=divisor, **selection)
-    return given.cast(result, given.dtype)
+        keywords |= {"axis": averaged, "denominator": width} if averaged else {"reduction": "none"}
+    try:
+        return given.reshaped(terms.core(**keywords), shape)
+    except (TypeError, ValueError) as error:
+        raise reworded(error, given.function, _WORDS) from None

@@ -1,0 +1,58 @@
+"""Public losses that take any numbers, as Keras's do, and clip or smooth them in the same sweep.
+
+The drop-in layers call them, and they are not exported.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from xploss._core.call import Axes
+from xploss._core.domains import UNIT, Domain
+from xploss._core.maths import clip
+from xploss._core.types import Array, Namespace, Value
+from xploss._patterns import ClassRows, ClassTarget, Elementwise
+from xploss._patterns.pattern import DATA
+from xploss.losses import _binary
+from xploss.losses._class_margins import _categorical_hinge
+from xploss.losses._divergences import _kl_divergence
+from xploss.losses._margins import _hinge
+from xploss.losses._regression import _msle
+from xploss.losses._variants import _function
+
+_FINITE = Domain("finite", open_high=True)
+
+
+def _lifted(xp: Namespace, prediction: Value, target: Value, epsilon: Value) -> Value:
+    return _msle(xp, *(xp.where(x < epsilon, epsilon, x) for x in (prediction, target)))
+
+
+def _clipped(xp: Namespace, row: Axes, p: Value, target: Value, epsilon: Value) -> Value:
+    p, target = (clip(xp, x, epsilon, 1.0) for x in (p, target))
+    return _kl_divergence(xp, row, p, ClassTarget(xp, row, {"target": target}), None)
+
+
+def _smoothed(core: Elementwise) -> Callable[..., Array]:
+    """A yes-or-no loss with `label_smoothing`. `epsilon` also clips what lies beyond 0 and 1."""
+
+    def formula(xp: Namespace, x: Value, target: Value, label_smoothing: Any, **own: Any) -> Value:
+        if not isinstance(label_smoothing, int):
+            target = target * (1.0 - label_smoothing) + 0.5 * label_smoothing
+        return core.formula(xp, x, target, **own)
+
+    options = {**core.options, "label_smoothing": 0.0}
+    definition = Elementwise(f"lenient_{core.name}", formula, options)
+    domains = {name: domain for name, domain in core.domains.items() if name not in DATA}
+    definition.domains = {**domains, "label_smoothing": UNIT._replace(special=(0,))}
+    return _function(definition)
+
+
+msle = _function(
+    Elementwise("lenient_msle", _lifted, {"epsilon": 0.0}, prediction=_FINITE, target=_FINITE)
+)
+kl_divergence = _function(ClassRows("lenient_kl_divergence", _clipped, {"epsilon": 0.0}))
+hinge = _function(Elementwise("lenient_hinge", _hinge, {"margin": 1.0, "squared": False}))
+categorical_hinge = _function(ClassRows("lenient_categorical_hinge", _categorical_hinge))
+sigmoid_cross_entropy = _smoothed(_binary._SIGMOID_CROSS_ENTROPY)
+binary_cross_entropy = _smoothed(_binary._BINARY_CROSS_ENTROPY)
+sigmoid_focal = _smoothed(_binary._SIGMOID_FOCAL)
+binary_focal = _smoothed(_binary._BINARY_FOCAL)
