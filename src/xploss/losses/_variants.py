@@ -1,0 +1,123 @@
+"""Close relatives of public losses, with a floor or a kink that only a peer asks for.
+
+The drop-in layers call them, and they are not exported.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from xploss._core.call import Axes
+from xploss._core.domains import BINARY_TARGET, NONNEGATIVE, UNIT
+from xploss._core.maths import peak, ramp
+from xploss._core.registry import DEFINITIONS
+from xploss._core.types import Array, Namespace, Value
+from xploss._patterns import ClassTarget, Elementwise, Labels, Loss, Rows
+from xploss.losses._binary import _sigmoid_cross_entropy
+from xploss.losses._forecasts import _gaussian_nll
+from xploss.losses._vectors import _cosine
+
+
+def _function(definition: Loss) -> Callable[..., Array]:
+    definition.registered = f"{definition.name}-variant"
+    DEFINITIONS[definition.registered] = definition
+
+    def loss(prediction: Array, target: Array, **keywords: Any) -> Array:
+        return definition(prediction, target, keywords)
+
+    return loss
+
+
+def _floored_cross_entropy(xp: Namespace, probability: Value, target: Value) -> Value:
+    """Logarithms stop at -100. The slope is ``(p - target) / max(p * (1 - p), 1e-12)``."""
+    flip = probability > 0.5
+    small = xp.where(flip, 1.0 - probability, probability)
+    on_small, on_large = xp.where(flip, 1.0 - target, target), xp.where(flip, target, 1.0 - target)
+    steep, held = small < 1e-12, xp.detach(small)
+    rise = xp.where(steep, 1e12 * (held - xp.detach(on_small)), 0.0) * (small - held)
+    small = xp.where(steep, held, small)
+    log = xp.log(small)
+    return rise + (on_large * -xp.log1p(-small) - on_small * xp.where(log < -100.0, -100.0, log))
+
+
+floored_cross_entropy = _function(
+    Elementwise(
+        "floored_cross_entropy",
+        _floored_cross_entropy,
+        prediction=UNIT.advising("For logits, use binary_cross_entropy_with_logits."),
+        target=BINARY_TARGET,
+    )
+)
+
+
+def _floored_gaussian_nll(
+    xp: Namespace, mean: Value, target: Value, variance: Value, epsilon: Value, full: bool
+) -> Value:
+    """A variance below `epsilon` is lifted to it, and has the slope that `epsilon` would."""
+    lifted = epsilon + (variance - xp.detach(variance))
+    return _gaussian_nll(xp, mean, target, xp.where(variance < epsilon, lifted, variance), full)
+
+
+floored_gaussian_nll = _function(
+    Elementwise(
+        "floored_gaussian_nll",
+        _floored_gaussian_nll,
+        {"variance": 1.0, "epsilon": 0.0, "full": False},
+        variance=NONNEGATIVE.advising("Keep it positive, for example with softplus or exp."),
+    )
+)
+
+
+def _floored_cosine(
+    xp: Namespace, row: Axes, a: Value, b: Value, epsilon: Value, distance: bool
+) -> Value:
+    """The cosine or one minus it, with each squared length lifted to at least `epsilon`."""
+    cosine = _cosine(xp, row, a, b)
+    if not isinstance(epsilon, int):
+        squares = row.sum(a * a), row.sum(b * b)
+        short = (squares[0] < epsilon) | (squares[1] < epsilon)
+        lifted = (xp.where(short, xp.where(x < epsilon, epsilon, x), 1.0) for x in squares)
+        first, second = (xp.sqrt(x) for x in lifted)
+        cosine = xp.where(short, row.sum(a * b) / (first * second), cosine)
+    return 1.0 - cosine if distance else cosine
+
+
+floored_cosine = _function(
+    Rows(
+        "floored_cosine",
+        _floored_cosine,
+        {"epsilon": 0.0, "distance": False},
+        epsilon=NONNEGATIVE._replace(special=(0,)),
+    )
+)
+
+
+def _soft_margin(xp: Namespace, score: Value, sign: Value) -> Value:
+    return _sigmoid_cross_entropy(xp, score * sign, 1.0, None)
+
+
+soft_margin = _function(Elementwise("soft_margin", _soft_margin))
+
+
+def _sloped_ranking(
+    xp: Namespace, a: Value, b: Value, order: Value, margin: Value, kink: Value
+) -> Value:
+    """`margin_ranking` for any `order`, with the share `kink` of its slope at the kink.
+
+    With no margin, a model that starts from zeros sits on the kink.
+    """
+    shortfall = margin - order * (a - b)
+    on_kink = shortfall == 0
+    return ramp(xp, shortfall) + kink * xp.where(on_kink, shortfall, 0.0)
+
+
+sloped_ranking = _function(
+    Elementwise("sloped_ranking", _sloped_ranking, {"order": 1, "margin": 0.0, "kink": 1.0})
+)
+
+
+def _sloped_perceptron(xp: Namespace, row: Axes, scores: Value, target: ClassTarget) -> Value:
+    """The multiclass perceptron loss, in which the label shares the slope when it ties."""
+    return peak(xp, row, scores - target.at_lead(scores))
+
+
+sloped_perceptron = _function(Labels("sloped_perceptron", _sloped_perceptron))
