@@ -13,7 +13,6 @@ import xploss
 from tests.sequence import reference
 from tests.support import backends as b
 from tests.support.backends import on
-from xploss.losses._ctc import ctc_forward
 
 EVERY = (*b.MAIN, b.STRICT)
 RAISING = (b.NUMPY_FUSED, b.STRICT, b.TORCH_FUSED, b.JAX_EAGER)
@@ -95,6 +94,17 @@ def test_any_blank_labels_and_frame_mask(data):
         assert_allclose(value, loss, rtol=1e-12, atol=1e-15)
         assert_allclose(slope[0, frames], gradient, atol=1e-13)
         assert not slope[0, ~frames].any()
+
+
+@on(*EVERY)
+def test_more_classes_than_states_and_one_that_is_certain(backend):
+    x = np.random.default_rng(4).normal(size=(3, 6))
+    x[0, 2], x[1, 4], x[2, 0] = -np.inf, 30, 800
+    loss, gradient = reference.ctc(x, [2])
+    x[2, 0] = np.inf
+    value, slope = backend.derivatives(xploss.ctc, x[None], 1, target=np.array([[2]]))
+    assert_allclose(value, loss)
+    assert_allclose(slope[0], gradient, atol=1e-14)
 
 
 @on(b.NUMPY_FUSED, b.TORCH_FUSED)
@@ -227,7 +237,7 @@ def test_derivatives_that_numpy_lacks_are_refused():
 def test_forward_probabilities_hold_every_prefixs_loss(backend):
     x = batch("plain")
     with backend.active(x):
-        found = ctc_forward(backend.array(x), **backend.arrays({"target": LABELS, **SIZES}))
+        found = xploss.ctc_forward(backend.array(x), **backend.arrays({"target": LABELS, **SIZES}))
     blank, label, prefix = map(backend.numpy, found)
     assert_allclose(-prefix[range(6), SIZES["target_lengths"]], expected("plain")[0])
     assert prefix[1, 3] == -np.inf

@@ -65,7 +65,7 @@ def test_each_anchors_loss_in_float32(backend, case):
 
 @on(b.STRICT)
 def test_the_mean_needs_only_the_array_api(backend):
-    (name, keywords), mask = CASES["circle-bank"], np.ones(7, bool)
+    (_, keywords), mask = CASES["circle-bank"], np.ones(7, bool)
     value = backend.value(xploss.circle, X, target=LABELS, weight=WEIGHT, mask=mask, **keywords)
     assert_allclose(value, expected("circle-bank")[0])
 

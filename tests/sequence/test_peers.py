@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import xploss
-from xploss.losses._ctc import ctc_forward
 
 pytestmark = pytest.mark.parity
 
@@ -20,19 +19,20 @@ GROUPS = np.append(RNG.integers(0, 4, 19), 9)
 
 
 def agree(ours, theirs, x):
-    """Ours on NumPy, and theirs under JAX, or under torch if Keras runs on that."""
+    """Ours on NumPy, and theirs on JAX, or on torch if Keras has been loaded with that."""
     import jax
 
-    expected = jax.jit(xploss.value_and_grad(theirs))(x) if callable(theirs) else theirs
-    value, gradient = xploss.value_and_grad(ours)(x)
+    step = xploss.value_and_grad(theirs)
+    expected = jax.jit(step)(x) if isinstance(x, np.ndarray | jax.Array) else step(x)
+    value, gradient = xploss.value_and_grad(ours)(np.asarray(x))
     assert_allclose(value, expected[0], rtol=1e-5, atol=1e-6)
     assert_allclose(gradient, expected[1], atol=2e-5 * abs(gradient).max())
 
 
-def in_keras(function, x):
-    import keras
-
-    return xploss.value_and_grad(function)(keras.ops.convert_to_tensor(x))
+@pytest.fixture
+def keras(monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "torch")
+    return pytest.importorskip("keras")
 
 
 def test_ctc_and_its_forward_probabilities_match_optax():
@@ -48,17 +48,15 @@ def test_ctc_and_its_forward_probabilities_match_optax():
     keywords = {"target": LABELS, "target_lengths": [4, 2, 0], "frame_mask": frames}
     agree(partial(xploss.ctc, reduction="none", **keywords), lambda x: peer(x)[0], LOGITS)
     _, blank, label = (np.asarray(x) for x in peer(LOGITS))
-    forward = ctc_forward(LOGITS, **keywords)
+    forward = xploss.ctc_forward(LOGITS, **keywords)
     pairs = (forward.blank[0, :-1], blank[:-1, 0]), (forward.prefix[0], blank[-1, 0])
     for ours, theirs in (*pairs, (forward.label[0], label[:, 0])):
         assert_allclose(np.maximum(ours, -1e4), np.maximum(theirs, -1e4), rtol=1e-5)
 
 
-def test_ctc_matches_keras():
-    import keras
-
+def test_ctc_matches_keras(keras):
     ours = partial(xploss.ctc, target=LABELS, target_lengths=[4, 2, 0])
-    agree(ours, in_keras(partial(keras.losses.CTC(), LABELS), LOGITS), LOGITS)
+    agree(ours, partial(keras.losses.CTC(), LABELS), keras.ops.array(LOGITS))
 
 
 def test_ntxent_matches_optax():
@@ -71,16 +69,14 @@ def test_ntxent_matches_optax():
     agree(ours, theirs, 3 * VECTORS)
 
 
-def test_circle_matches_keras():
-    import keras
-
+def test_circle_matches_keras(keras):
     ours = partial(xploss.circle, target=GROUPS)
-    agree(ours, in_keras(partial(keras.losses.Circle(), GROUPS), VECTORS), VECTORS)
+    agree(ours, partial(keras.losses.Circle(), GROUPS), keras.ops.array(VECTORS))
     bank, labels = VECTORS[::-1][:8].copy(), GROUPS[:8]
     ours = partial(ours, references=bank, reference_target=labels, remove_diagonal=True)
     theirs = partial(keras.losses.circle, GROUPS, ref_labels=labels, ref_embeddings=bank)
     x = 0.9 * VECTORS  # clear of the cap's kink
-    agree(partial(ours, reduction="none"), in_keras(theirs, x), x)
+    agree(partial(ours, reduction="none"), theirs, keras.ops.array(x))
 
 
 def test_fenchel_young_matches_optax():

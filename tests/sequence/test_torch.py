@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import xploss
-from xploss.losses._ctc import ctc_forward
 
 torch = pytest.importorskip("torch")
 F, assert_close = torch.nn.functional, torch.testing.assert_close
@@ -93,7 +92,11 @@ def test_dynamic_shapes_compile_once(loss):
 def test_the_loop_over_frames_does_not_unroll(exports):
     class Forward(torch.nn.Module):
         def forward(self, x):
-            return ctc(x) if exports else ctc_forward(x, torch.tensor([[1, 2]] * 3)).prefix.sum()
+            return (
+                ctc(x)
+                if exports
+                else xploss.ctc_forward(x, torch.tensor([[1, 2]] * 3)).prefix.sum()
+            )
 
     x, graphs = normal(3, 300, 5), []
     if exports:

@@ -1,6 +1,6 @@
 """What a linear loss asks of a backend: a loss on logits that it computes chunk by chunk."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xploss._core.call import Definition, Values
 
@@ -44,6 +44,8 @@ class Job(NamedTuple):
     total: bool
     """Whether the only output is the sum over tokens, weighted by "weight" if that is given."""
     budget: int | None
+    cut: Any = None
+    """If this device has only some of the classes, their `xploss._backends.shards.Cut`."""
 
     @property
     def row(self) -> RowLoss:
@@ -52,7 +54,8 @@ class Job(NamedTuple):
     def chunk(self, operands: Values, tokens: int, logit_bytes: int, on_cpu: bool) -> int:
         """Tokens in a chunk: as equal as can be, and within the budget if one token is."""
         budget = self.budget or _BUDGETS["cpu" if on_cpu else "gpu"]
-        classes = max(1, operands["projection"].shape[0])
+        # Devices that share a row exchange its totals, so they must cut the same chunks.
+        classes = max(1, operands["projection"].shape[0]) if self.cut is None else self.cut.length
         limit = max(1, budget // (classes * logit_bytes * len(heads(operands))))
         step = 128 if limit >= 1024 else 8 if limit >= 64 else 1  # matrix units work in tiles
         chunks = max(1, -(-tokens // (limit // step * step)))

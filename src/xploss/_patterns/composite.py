@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from xploss._backends import evaluate, find
 from xploss._backends.base import Backend
-from xploss._backends.prepare import prepare
+from xploss._backends.recall import recalled
 from xploss._backends.scan import is_compiling
 from xploss._backends.seeds import Derived, Seed, unseeded
 from xploss._core.call import ENTRIES, Call, Frame, Kind, Slot, Space, Values, Violation
@@ -99,7 +99,7 @@ class Composite:
     def prepared(self, arguments: Values) -> tuple[Backend, Call, Values, dict[str, Seed]]:
         arguments, seeds = unseeded(arguments)
         backend = find(arguments.values())
-        return backend, *prepare(backend, self, arguments), seeds
+        return backend, *recalled(backend, self, arguments), seeds
 
     def reducer(self, call: Call, given: Values, axis: Any) -> Callable[[Array], Array]:
         keywords = {name: given[name] for name in SHARED if name in given}

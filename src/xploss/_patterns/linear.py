@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from operator import index
 from typing import Any
 
 from xploss._backends import evaluate
 from xploss._backends.base import Backend
 from xploss._backends.linear.sweep import Sweep
+from xploss._backends.per_shard import Work, leading, per_shard
 from xploss._backends.seeds import seeded
+from xploss._backends.shards import Cut
 from xploss._core.call import ENTRIES, KEPT, Call, Frame, Kind, Slot, Space, Values, Violation
 from xploss._core.linear import HEAD_OPERANDS, PER_TOKEN, ROW_LOSSES, Job, RowLoss, heads
 from xploss._core.types import Array, Shape
 from xploss._patterns.classes import Classes
-from xploss._patterns.composite import Composite, Shaped, derived
+from xploss._patterns.composite import Composite, Shaped, derived, real
 from xploss._patterns.loss import Loss
 from xploss._patterns.pattern import shape_of
 
@@ -104,73 +107,101 @@ class Linear(Composite):
         """The reduced loss, or a list of per-token outputs if the row loss has several."""
         budget = checked_budget(self.name, budget)
         backend, call, given, seeds = self.prepared(arguments)
-        frame, flat = call.frame, self._flat(backend, call, given)
+        frame, typed = call.frame, _typed(backend, call, given)
         several = len(ROW_LOSSES[self.name].factors) > 1
         total = not several and is_total(frame)
-        operands = {name: x for name, x in flat.items() if total or name != "weight"}
+        unused = ("denominator",) if total else ("denominator", "weight")
+        operands = {name: x for name, x in typed.items() if name not in unused}
         product = backend.product_dtype([given[n] for n in self.data if n != "target"], call.dtype)
         dtype = "float64" if product == "float64" else "float32"
         job = Job(self.name, dtype, product, total, budget)
-
-        def reduce(losses: Array) -> Array:
-            return self._reduce(backend, call, arguments.get("axis"), given, flat, losses)
+        reduce = partial(self._reduce, backend, call, arguments.get("axis"), typed)
 
         if seeds:
             if job.row.predicts:
                 self.refuse("none")
             self.allow(seeds, *(name for name in HEAD_OPERANDS if name in given))
-            value, slopes = differentiated(backend, job, call, given, operands, [*seeds], reduce)
+            flat = _flat(backend, operands)
+            kept = None if total else _shaped(backend, operands, flat.get("mask"))
+            reduce = partial(reduce, kept=kept)
+            value, slopes = differentiated(backend, job, call, given, flat, [*seeds], reduce)
             return derived(backend, value, seeds, given, slopes)
-        outputs = backend.linear(job, operands)
-        backend.checked(call, given, outputs[0])
-        shaped = [x if total else backend.xp.reshape(x, frame.extent(ENTRIES)) for x in outputs]
-        return shaped if several else reduce(shaped[0])
 
-    def _flat(self, backend: Backend, call: Call, given: Values) -> Values:
-        """The operands with one axis of tokens, and with ignored labels folded into the mask."""
-        xp, entries = backend.xp, call.frame.extent(ENTRIES)
-        count, device = math.prod(entries), backend.device(given["hidden"])
-        operands = {k: v for k, v in given.items() if k not in ("ignore_index", "denominator")}
-        for name in (name for name in PER_TOKEN if name in given):
-            x = given[name]
-            if name in HEAD_OPERANDS:
-                operands[name] = xp.reshape(x, (count, x.shape[-1]))
-                continue
-            dtype = {"target": backend.index_dtype(), "mask": xp.bool}.get(name)
-            dtype = dtype or getattr(xp, call.dtype)
-            x = xp.full((), x, dtype=dtype, device=device) if shape_of(x) is None else x
-            operands[name] = xp.reshape(
-                xp.broadcast_to(xp.astype(x, dtype, copy=False), entries), (count,)
-            )
-        if "ignore_index" in given:
-            counts = operands["target"] != given["ignore_index"]
-            operands["mask"] = counts & operands["mask"] if "mask" in operands else counts
-        return operands
+        def run(backend: Backend, operands: Values, cut: Cut | None) -> list[Array]:
+            """The outputs, and after those for each token, which tokens were kept."""
+            flat = _flat(backend, operands)
+            outputs = backend.linear(job._replace(cut=cut), flat)
+            if total:
+                return outputs
+            outputs += [flat["mask"]] if "mask" in flat and not several else []
+            return [_shaped(backend, operands, x) for x in outputs]
+
+        entries, rank = frame.extent(ENTRIES), len(frame.shape) - 1
+        places = {
+            name: leading(x, rank) if name in PER_TOKEN else leading(x, 1, rank)
+            for name, x in operands.items()
+        }
+        work = Work(self.name, run, places, entries, frame.shape[-1], total)
+        outputs = per_shard(backend, work, operands)
+        backend.checked(call, given, outputs[0])
+        return outputs if several else reduce(*outputs)
 
     def _reduce(
-        self, backend: Backend, call: Call, axis: Any, given: Values, flat: Values, losses: Array
+        self,
+        backend: Backend,
+        call: Call,
+        axis: Any,
+        given: Values,
+        losses: Array,
+        kept: Array | None = None,
     ) -> Array:
         """Finish `losses`, which are per token and unweighted, or else their weighted total."""
-        xp, frame = backend.xp, call.frame
-        shaped = {
-            name: xp.reshape(flat[name], frame.extent(ENTRIES))
-            for name in ("target", "weight", "mask")
-            if name in flat
-        }
-        selection = {"axis": axis, "weight": shaped.get("weight"), "mask": shaped.get("mask")}
-        keywords = {"reduction": frame.mode} | ({} if is_total(frame) else selection)
+        frame, selection = call.frame, {"axis": axis, "weight": given.get("weight")}
+        keywords = {"reduction": frame.mode} | (
+            {} if is_total(frame) else selection | {"mask": kept}
+        )
         if frame.mode == "mean" and "denominator" in given:
             keywords["denominator"] = given["denominator"]
         elif frame.mode == "mean":
             counted = (
-                shaped["target"] if self.has_labels else backend.detach(given["hidden"])[..., 0]
+                given["target"] if self.has_labels else backend.detach(given["hidden"])[..., 0]
             )
+            selection |= {name: given[name] for name in ("mask", "ignore_index") if name in given}
             if "class_weight" in given:
-                selection["class_weight"] = xp.astype(
-                    given["class_weight"], getattr(xp, call.dtype)
-                )
+                selection["class_weight"] = real(backend, call, given["class_weight"])
             keywords["denominator"] = evaluate(self.divisor, {"target": counted, **selection})
         return evaluate(self.reduction, {"target": losses, **keywords})
+
+
+def _typed(backend: Backend, call: Call, given: Values) -> Values:
+    """The operands, with labels, mask and weight as arrays of the dtypes that the chunks take."""
+    xp, device, typed = backend.xp, backend.device(given["hidden"]), dict(given)
+    dtypes = {"target": backend.index_dtype(), "mask": xp.bool, "weight": getattr(xp, call.dtype)}
+    for name in (name for name in dtypes if name in given):
+        x, dtype = given[name], dtypes[name]
+        x = xp.full((), x, dtype=dtype, device=device) if shape_of(x) is None else x
+        typed[name] = xp.astype(x, dtype, copy=False)
+    return typed
+
+
+def _flat(backend: Backend, given: Values) -> Values:
+    """The operands with one axis of tokens, and with ignored labels folded into the mask."""
+    xp, entries = backend.xp, tuple(given["hidden"].shape[:-1])
+    count, operands = math.prod(entries), {k: v for k, v in given.items() if k != "ignore_index"}
+    for name in (name for name in PER_TOKEN if name in given):
+        x = given[name]
+        if name in HEAD_OPERANDS:
+            operands[name] = xp.reshape(x, (count, x.shape[-1]))
+        else:
+            operands[name] = xp.reshape(xp.broadcast_to(x, entries), (count,))
+    if "ignore_index" in given:
+        counts = operands["target"] != given["ignore_index"]
+        operands["mask"] = counts & operands["mask"] if "mask" in operands else counts
+    return operands
+
+
+def _shaped(backend: Backend, given: Values, flat: Array | None) -> Array | None:
+    return None if flat is None else backend.xp.reshape(flat, tuple(given["hidden"].shape[:-1]))
 
 
 def differentiated(

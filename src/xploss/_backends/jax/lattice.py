@@ -22,7 +22,7 @@ def _total(backend: Backend, emissions: Array, lattice: Lattice) -> Array:
     def rule(values: Values, tangents: Values) -> tuple[Array, Array]:
         own = Lattice(*map(values.get, fields))
         total, shares = portable.occupancy(backend, values["emissions"], own)
-        return total, (shares * tangents["emissions"]).sum((0, 2))
+        return total, (shares * tangents["emissions"]).sum((1, 2))
 
     fields = Lattice._fields
     return with_rule(value, rule)({"emissions": emissions, **lattice._asdict()})

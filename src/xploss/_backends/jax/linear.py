@@ -14,9 +14,10 @@ import jax.numpy as jnp
 
 from xploss._backends.base import Backend
 from xploss._backends.jax.rule import with_rule
+from xploss._backends.jax.shards import varied, varying
 from xploss._backends.linear.portable import chunk_outputs, split
 from xploss._core.call import Values
-from xploss._core.linear import Job
+from xploss._core.linear import HEAD_OPERANDS, Job
 from xploss._core.types import Array
 
 _LOGIT_BYTES = 8
@@ -28,47 +29,72 @@ def _outputs(backend: Backend, job: Job, tokens: Values, shared: Values) -> list
         return chunk_outputs(backend, job, tokens, shared)
 
 
+def _typed(job: Job, *parts: Values) -> tuple[frozenset[str], list[Values]]:
+    """Inside ``shard_map``: the mesh axes that the outputs vary along, and operands to match.
+
+    A loop needs the types to agree, and each gradient is then summed across devices just once.
+    """
+    every = frozenset().union(*(varying(x) for part in parts for x in part.values()))
+    outer = every.difference(() if job.cut is None else job.cut.names)
+    return outer, [
+        {name: varied(x, every if name in HEAD_OPERANDS else outer) for name, x in part.items()}
+        for part in parts
+    ]
+
+
 def run(backend: Backend, job: Job, operands: Values) -> list[Array]:
-    tokens, shared = split(backend, job, operands)
+    outer, (tokens, shared) = _typed(job, *split(backend, job, operands))
     count = tokens["hidden"].shape[0]
     size = job.chunk(operands, count, _LOGIT_BYTES, backend.on_cpu(tokens["hidden"]))
     step = partial(_outputs, backend, job)
     if count <= size:
         return step(tokens, shared)
 
-    # With the kept tokens first, whole chunks can be skipped. Sorting would gather a sharded batch.
-    order = None
-    if "mask" in tokens and backend.gathers(tokens["hidden"]):
+    # With the kept tokens first, whole chunks can be skipped. But sorting would gather tokens that
+    # are sharded, and those keep every device busy only if each chunk takes some from all over.
+    local, order = backend.gathers(tokens["hidden"]), None
+    if "mask" in tokens and local:
         order = jnp.argsort(~tokens["mask"], stable=True)
         tokens = {name: x.at[order].get(unique_indices=True) for name, x in tokens.items()}
     padding = -count % size
     if padding:
-        tokens.setdefault("mask", jnp.ones(count, bool))
-    chunks = {
-        name: jnp.pad(x, [(0, padding)] + [(0, 0)] * (x.ndim - 1)).reshape(-1, size, *x.shape[1:])
-        for name, x in tokens.items()
-    }
+        tokens.setdefault("mask", varied(jnp.ones(count, bool), outer))
+
+    def cut(x: Array) -> Array:
+        x = jnp.pad(x, [(0, padding)] + [(0, 0)] * (x.ndim - 1))
+        if local:
+            return x.reshape(-1, size, *x.shape[1:])
+        return x.reshape(size, -1, *x.shape[1:]).swapaxes(0, 1)
+
+    chunks = {name: cut(x) for name, x in tokens.items()}
+    skips = local and "mask" in chunks
     if job.total:
-        return [_total(step, chunks, shared)]
+        return [_total(step, chunks, shared, skips, outer)]
 
     def outputs(chunk: Values) -> list[Array]:
         shapes = jax.eval_shape(step, chunk, shared)
         blank = [jnp.full(s.shape, 0 if s.dtype.kind == "f" else -1, s.dtype) for s in shapes]
-        return list(_unless_dropped(chunk, lambda: step(chunk, shared), blank))
+        blank = [varied(x, outer) for x in blank]
+        return list(_unless_dropped(skips, chunk, lambda: step(chunk, shared), blank))
 
-    flat = [x.reshape(-1)[:count] for x in jax.lax.map(jax.checkpoint(outputs), chunks)]
+    stacked = jax.lax.map(jax.checkpoint(outputs), chunks)
+    flat = [(x if local else x.T).reshape(-1)[:count] for x in stacked]
     if order is None:
         return flat
     return [jnp.zeros_like(x).at[order].set(x, unique_indices=True) for x in flat]
 
 
-def _unless_dropped(chunk: Values, compute: Callable[[], Any], otherwise: Any) -> Any:
-    if "mask" not in chunk:
-        return compute()
-    return jax.lax.cond(chunk["mask"].any(), compute, lambda: otherwise)
+def _unless_dropped(skips: bool, chunk: Values, compute: Callable[[], Any], otherwise: Any) -> Any:
+    return jax.lax.cond(chunk["mask"].any(), compute, lambda: otherwise) if skips else compute()
 
 
-def _total(step: Callable[[Values, Values], list[Array]], chunks: Values, shared: Values) -> Array:
+def _total(
+    step: Callable[[Values, Values], list[Array]],
+    chunks: Values,
+    shared: Values,
+    skips: bool,
+    outer: frozenset[str],
+) -> Array:
     def scan(values: Values, by: tuple[str, ...]) -> tuple[Array, Values]:
         """The total, and its gradient by the operands named in `by`."""
         common = {name: values[name] for name in shared}
@@ -83,8 +109,8 @@ def _total(step: Callable[[Values, Values], list[Array]], chunks: Values, shared
                 return {n: x + slopes.pop(n) for n, x in sums.items()}, (value, slopes)
 
             blank = {name: jnp.zeros_like(chunk[name]) for name in by if name in chunk}
-            zero = jnp.zeros((), common["projection"].dtype)
-            return _unless_dropped(chunk, compute, (sums, (zero, blank)))  # type: ignore[no-any-return]
+            zero = varied(jnp.zeros((), common["projection"].dtype), outer)
+            return _unless_dropped(skips, chunk, compute, (sums, (zero, blank)))  # type: ignore[no-any-return]
 
         sums = {name: jnp.zeros_like(common[name]) for name in by if name in common}
         sums, (parts, stacked) = jax.lax.scan(body, sums, {name: values[name] for name in chunks})
@@ -93,6 +119,7 @@ def _total(step: Callable[[Values, Values], list[Array]], chunks: Values, shared
     def rule(values: Values, tangents: Values) -> tuple[Array, Array]:
         value, slopes = scan(values, tuple(tangents))
         terms = (slopes[n].astype(value.dtype) * x.astype(value.dtype) for n, x in tangents.items())
-        return value, sum((term.sum() for term in terms), jnp.zeros_like(value))
+        sums = (jax.lax.psum(term.sum(), tuple(sorted(varying(term) - outer))) for term in terms)
+        return value, sum(sums, jnp.zeros_like(value))
 
     return with_rule(lambda values: scan(values, ())[0], rule)(chunks | shared)

@@ -7,7 +7,7 @@ from typing import Any
 from xploss._backends.base import Backend
 from xploss._backends.scan import scan
 from xploss._core.call import Definition
-from xploss._core.lattice import UNUSED, Lattice, Walk
+from xploss._core.lattice import UNUSED, Lattice
 from xploss._core.registry import DEFINITIONS
 from xploss._core.types import Array
 
@@ -43,6 +43,11 @@ def _moved(xp: Any, x: Array, by: int, filler: float) -> Array:
     return xp.concat([edge, x[..., :kept]] if by > 0 else [x[..., size - kept :], edge], axis=-1)
 
 
+def _swapped(xp: Any, x: Array) -> Array:
+    """A scan has time first, and all else has the batch first."""
+    return xp.permute_dims(x, (1, 0, 2))
+
+
 def _arrivals(backend: Backend, x: Array, skips: Array) -> tuple[Array, Array, Array]:
     """What reaches each state by staying, by stepping and by skipping."""
     xp = backend.xp
@@ -50,16 +55,30 @@ def _arrivals(backend: Backend, x: Array, skips: Array) -> tuple[Array, Array, A
 
 
 def relative(backend: Backend, logits: Array, lattice: Lattice) -> tuple[Array, Array]:
-    """Each state's logit less the lead's, of shape (time, batch, states), and the leads."""
+    """Each state's logit less the lead's, of shape (batch, time, states), and the leads."""
     xp, where, (symbols, _, _, frames) = backend.xp, backend.where, lattice
     dtype = getattr(xp, backend.precision(backend.dtype_name(logits)))
     spread = xp.broadcast_to(symbols[:, None, :], (*frames.shape, symbols.shape[1]))
-    own = xp.astype(xp.take_along_axis(logits, spread, axis=2), dtype, copy=False)
-    own = where(frames[..., None], own, 0.0)
-    best = xp.argmax(backend.detach(own), axis=2, keepdims=True)
-    top, leads = (xp.take_along_axis(x, best, axis=2) for x in (own, spread))
-    own = where(own == math.inf, 0.0, where(own == _NEVER, _NEVER, own - top))
-    return xp.permute_dims(own, (1, 0, 2)), where(frames, leads[..., 0], UNUSED)
+    # The arithmetic is done on the classes or on the states, whichever are fewer.
+    late = logits.shape[2] < symbols.shape[1]
+    if late:
+        present = xp.any(_one_hot(backend, symbols, logits.shape[2]), axis=1, keepdims=True)
+        x = where(present, logits, _NEVER)
+    else:
+        x = xp.take_along_axis(logits, spread, axis=2)
+    x = where(frames[..., None], xp.astype(x, dtype, copy=False), 0.0)
+    best = xp.argmax(backend.detach(x), axis=2, keepdims=True)
+    top = xp.take_along_axis(x, best, axis=2)
+    x = where(x == math.inf, 0.0, where(x == _NEVER, _NEVER, x - top))
+    leads = xp.astype(best, symbols.dtype) if late else xp.take_along_axis(spread, best, axis=2)
+    return xp.take_along_axis(x, spread, axis=2) if late else x, where(
+        frames, leads[..., 0], UNUSED
+    )
+
+
+def _one_hot(backend: Backend, labels: Array, classes: int) -> Array:
+    positions = backend.xp.arange(classes, dtype=labels.dtype, device=backend.device(labels))
+    return labels[..., None] == positions
 
 
 def prefixes(backend: Backend, emissions: Array, lattice: Lattice) -> tuple[Array, Array]:
@@ -72,7 +91,7 @@ def prefixes(backend: Backend, emissions: Array, lattice: Lattice) -> tuple[Arra
     xp = backend.xp
     first = _remaining(backend, lattice) == lattice.sizes[:, None]
     start = backend.where(first, xp.zeros_like(first, dtype=emissions.dtype), _NEVER)
-    return scan(backend, step, start, emissions, lattice.frames.T)
+    return scan(backend, step, start, _swapped(xp, emissions), lattice.frames.T)
 
 
 def _remaining(backend: Backend, lattice: Lattice) -> Array:
@@ -120,7 +139,7 @@ def occupancy(backend: Backend, emissions: Array, lattice: Lattice) -> tuple[Arr
     mass = xp.sum(end, axis=1, keepdims=True)  # 1, but for the rounding of `found`
     end, frames = end / where(mass == 0, 1.0, mass), lattice.frames.T
     _, shares = scan(backend, back, end, history, frames, reverse=True)
-    return found, where(frames[..., None], shares, 0.0)
+    return found, _swapped(xp, where(frames[..., None], shares, 0.0))
 
 
 def joined(backend: Backend, surprises: Array, totals: Array) -> Array:
@@ -147,29 +166,20 @@ def history(backend: Backend, logits: Array, lattice: Lattice) -> Array:
     with backend.quiet():
         emissions, leads = relative(backend, logits, lattice)
         surprises = backend.unchecked(cross_entropy(), of_leads(logits, leads, reduction="none"))
-        last, before = prefixes(backend, emissions - surprises.T[..., None], lattice)
+        last, before = prefixes(backend, emissions - surprises[..., None], lattice)
         found = xp.concat([before, last[None, ...]])
         found = backend.where(_remaining(backend, lattice) > 0, found, _NEVER)
-        return xp.permute_dims(found, (1, 0, 2))
-
-
-def walk(backend: Backend, logits: Array, lattice: Lattice, wanted: bool) -> Walk:
-    emissions, leads = relative(backend, logits, lattice)
-    if wanted:
-        totals, shares = occupancy(backend, emissions, lattice)
-    else:
-        totals, shares = total(backend, emissions, lattice), emissions[:0, ...]
-    return Walk(totals, leads, backend.xp.permute_dims(shares, (1, 0, 2)))
+        return _swapped(xp, found)
 
 
 def redistributed(
     backend: Backend, slope: Array, symbols: Array, leads: Array, shares: Array, scales: Array
 ) -> Array:
     """`slope`, which took the leads for the target, for the occupied states' classes instead."""
-    xp, leads = backend.xp, leads[..., None]
-    classes = xp.arange(slope.shape[2], dtype=leads.dtype, device=backend.device(leads))
-    moves = (symbols[:, None, :] != leads) & (leads != UNUSED)
+    xp, classes = backend.xp, slope.shape[2]
+    moves = (symbols[:, None, :] != leads[..., None]) & (leads[..., None] != UNUSED)
     moved = backend.where(moves, shares * scales[:, None, None], 0.0)
     # A product adds in one order on every device, which a scatter does not.
-    taken = moved @ xp.astype(symbols[..., None] == classes, moved.dtype)
-    return slope + backend.where(classes == leads, xp.sum(moved, axis=2, keepdims=True), -taken)
+    taken = moved @ xp.astype(_one_hot(backend, symbols, classes), moved.dtype)
+    given = xp.sum(moved, axis=2, keepdims=True)
+    return slope + backend.where(_one_hot(backend, leads, classes), given, -taken)

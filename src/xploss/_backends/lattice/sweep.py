@@ -5,6 +5,7 @@ recursion between them reads only the classes that are in the lattice.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,17 +13,34 @@ from xploss._backends.base import Backend
 from xploss._backends.lattice import portable
 from xploss._backends.lattice.portable import cross_entropy, joined, of_leads
 from xploss._backends.numpy import NUMPY, Memory
-from xploss._backends.prepare import prepare
+from xploss._backends.recall import recalled
 from xploss._core.call import Wanted
 from xploss._core.engine import note
 from xploss._core.lattice import UNUSED, Lattice, Walk
 from xploss._core.types import Array
 
+_MOST_STATES = 4096
+"""What one program of a GPU can hold."""
 
-def _obstacle(backend: Backend, logits: Array) -> str:
-    if backend.name not in ("numpy", "torch") or not backend.on_cpu(logits):
-        return "the lattice's kernel is for NumPy arrays and CPU tensors"
-    return backend.refusal() or ("the input is empty" if 0 in logits.shape else "")
+
+def _route(backend: Backend, logits: Array, states: int) -> tuple[str, str]:
+    """The path, and why."""
+    if reason := backend.refusal() or ("the input is empty" if 0 in logits.shape else ""):
+        return "portable", reason
+    if backend is NUMPY:
+        return "numba", "the arrays are NumPy's"
+    if backend.name != "torch":
+        return "portable", f"there are no kernels for {backend.name} arrays"
+
+    from xploss._backends.torch import memory
+
+    kind = logits.device.type
+    if reason := memory.unavailable(kind):
+        return "portable", reason
+    path = memory.KERNELS[kind][0]
+    if path == "triton" and states > _MOST_STATES:
+        return "portable", f"the lattice has more than {_MOST_STATES:,} states"
+    return path, f"the tensors are plain {kind} tensors"
 
 
 def _threads(backend: Backend) -> int:
@@ -40,37 +58,51 @@ def _widened(backend: Backend, logits: Array) -> Array:
 
 
 def _rows(backend: Backend, wanted: Wanted, arguments: dict[str, Array]) -> Array:
-    return backend.outputs(*prepare(backend, cross_entropy(), arguments), wanted)[0]
+    return backend.outputs(*recalled(backend, cross_entropy(), arguments), wanted)[0]
 
 
 def forward(backend: Backend, name: str, logits: Array, lattice: Lattice, wanted: bool) -> Walk:
     """The losses, and with `wanted`, what `backward` needs."""
-    xp, logits = backend.xp, _widened(backend, logits)
-    if obstacle := _obstacle(backend, logits):
-        note(name, "portable", obstacle)
-        with backend.quiet():
-            totals, leads, shares = portable.walk(backend, logits, lattice, wanted)
-            surprises = _rows(backend, Wanted(), of_leads(logits, leads, reduction="none"))
-            return _finished(backend, surprises, Walk(totals, leads, shares))
+    logits = _widened(backend, logits)
+    path, reason = _route(backend, logits, lattice.symbols.shape[1])
+    note(name, path, reason)
+    if path == "numba":
+        return _on_host(backend, logits, lattice, wanted)
+    with backend.quiet():
+        emissions, leads = portable.relative(backend, logits, lattice)
+        if path == "triton":
+            from xploss._kernels.cuda.lattice import walk
 
+            totals, shares = walk(emissions, lattice, wanted)
+        elif wanted:
+            totals, shares = portable.occupancy(backend, emissions, lattice)
+        else:
+            totals, shares = portable.total(backend, emissions, lattice), emissions[:, :0, :]
+        surprises = backend.xp.astype(_surprises(backend, logits, leads), totals.dtype)
+        return _finished(backend, surprises, Walk(totals, leads, shares), logits.dtype)
+
+
+def _on_host(backend: Backend, logits: Array, lattice: Lattice, wanted: bool) -> Walk:
     from xploss._kernels.cpu.lattice import walk
 
     def own(x: Array) -> Array:
-        return xp.asarray(x, device=backend.device(logits))
+        return x if backend is NUMPY else backend.xp.from_numpy(x)
 
-    note(name, "numba", "the arrays are in the CPU's memory")
     scores, *states = (_viewed(backend, x) for x in (logits, *lattice))
     found = walk(scores, Lattice(*states), wanted, _threads(backend))
-    surprises = _rows(backend, Wanted(), of_leads(logits, own(found.leads), reduction="none"))
+    surprises = _viewed(backend, _surprises(backend, logits, own(found.leads)))
     with NUMPY.quiet():
-        found = _finished(NUMPY, _viewed(backend, surprises).astype(np.float64), found)
-        return Walk(own(found.totals.astype(scores.dtype)), *map(own, found[1:]))
+        return Walk(*map(own, _finished(NUMPY, surprises.astype(np.float64), found, scores.dtype)))
 
 
-def _finished(backend: Backend, surprises: Array, walk: Walk) -> Walk:
+def _surprises(backend: Backend, logits: Array, leads: Array) -> Array:
+    return _rows(backend, Wanted(), of_leads(logits, leads, reduction="none"))
+
+
+def _finished(backend: Backend, surprises: Array, walk: Walk, dtype: Any) -> Walk:
     losses = joined(backend, surprises, walk.totals)
     leads = backend.where((losses == math.inf)[:, None], UNUSED, walk.leads)
-    return Walk(losses, leads, walk.occupancy)
+    return Walk(backend.xp.astype(losses, dtype), leads, walk.occupancy)
 
 
 def backward(
@@ -80,7 +112,7 @@ def backward(
     wide = _widened(backend, logits)
     arguments = of_leads(wide, leads, weight=scales[:, None], reduction="sum")
     slope = _rows(backend, Wanted(False, ("prediction",)), arguments)
-    if _obstacle(backend, logits):
+    if _route(backend, logits, symbols.shape[1])[0] != "numba":
         with backend.quiet():
             slope = portable.redistributed(backend, slope, symbols, leads, shares, scales)
     else:

@@ -43,9 +43,19 @@ def chunk_outputs(backend: Backend, job: Job, tokens: Values, shared: Values) ->
         for factor in row.factors
     ]
     if row.predicts:
-        best = xp.argmax(backend.detach(logits["prediction"]), axis=1)
-        outputs.append(best if mask is None else xp.where(mask, best, -1))
+        outputs.append(likeliest(backend, job, logits["prediction"], mask))
     return outputs
+
+
+def likeliest(backend: Backend, job: Job, logits: Array, mask: Array | None) -> Array:
+    """The first class with each row's largest logit, or -1 for a dropped row."""
+    xp, cut, logits = backend.xp, job.cut, backend.detach(logits)
+    best = xp.argmax(logits, axis=1)
+    if cut is not None:
+        top = xp.astype(xp.max(logits, axis=1), getattr(xp, job.dtype))
+        best = xp.where(top < cut.combine("max", top), cut.size, best + cut.start)
+        best = -cut.combine("max", -best)
+    return best if mask is None else xp.where(mask, best, -1)
 
 
 def run(backend: Backend, job: Job, operands: Values) -> list[Array]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from xploss._backends.linear.portable import likeliest
 from xploss._backends.prepare import prepare
 from xploss._core.call import Values, Wanted
 from xploss._core.linear import PER_TOKEN, Job, heads, row_arguments
@@ -91,6 +92,7 @@ class Sweep:
             peak = peak * xp.max(xp.stack(sizes))
         if "class_weight" in self.operands:
             peak = peak * xp.max(self.operands["class_weight"])
+            peak = peak if self.job.cut is None else self.job.cut.combine("max", peak)
         return _HEADROOM / xp.where(peak > 0, peak, 1.0)
 
     def _gradient(self, name: str, x: Array, kept: int) -> Array:
@@ -152,8 +154,8 @@ class Sweep:
             for output, factor in zip(self.outputs, row.factors, strict=False):
                 (output[where],) = evaluate(Wanted(), reduction="none", **{factor: 1.0})
             if row.predicts:
-                best = xp.argmax(logits["prediction"], axis=1)
-                self.outputs[-1][where] = best if mask is None else xp.where(mask, best, -1)
+                best = likeliest(self.backend, self.job, logits["prediction"], mask)
+                self.outputs[-1][where] = best
             return []
 
         roles = tuple(role for role, names in self.heads.items() if set(names) & set(self.by))

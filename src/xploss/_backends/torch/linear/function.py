@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from xploss._backends import find
+from xploss._backends.base import Backend
 from xploss._backends.linear import portable
 from xploss._backends.linear.sweep import Sweep
 from xploss._backends.torch import gate
@@ -47,13 +47,18 @@ class Products:
 
 
 def swept(
-    job: Job, operands: Values, upstream: Sequence[Array] | None, by: Sequence[str], eager: bool
+    backend: Backend,
+    job: Job,
+    operands: Values,
+    upstream: Sequence[Array] | None,
+    by: Sequence[str],
+    eager: bool,
 ) -> Sweep:
     """`upstream` has a scale for each token and output. A total needs none."""
     factors = None if upstream is None else dict(zip(job.row.factors, upstream, strict=False))
     hidden = operands["hidden"]
     with torch.no_grad(), torch.autocast(hidden.device.type, enabled=False):
-        return Sweep(find([hidden]), Products(eager), job, operands, factors, by)
+        return Sweep(backend, Products(eager), job, operands, factors, by)
 
 
 def _scaled(gradient: Array, scale: Array | None, dtype: Any) -> Array:
@@ -67,13 +72,15 @@ def _scaled(gradient: Array, scale: Array | None, dtype: Any) -> Array:
 
 class XplossLinear(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(ctx: Any, job: Job, operands: Values, by: tuple[str, ...], *_: Array) -> Any:
+    def forward(
+        ctx: Any, backend: Backend, job: Job, operands: Values, by: tuple[str, ...], *_: Array
+    ) -> Any:
         early = job.total and not gate.saving_is_hooked()
-        sweep = swept(job, operands, None, by if early else (), eager=True)
+        sweep = swept(backend, job, operands, None, by if early else (), eager=True)
         ctx.tensors = [name for name, x in operands.items() if isinstance(x, Tensor)]
         ctx.save_for_backward(*(operands[name] for name in ctx.tensors))
         ctx.numbers = {name: x for name, x in operands.items() if name not in ctx.tensors}
-        ctx.job, ctx.by, ctx.gradients = job, by, sweep.gradients
+        ctx.backend, ctx.job, ctx.by, ctx.gradients = backend, job, by, sweep.gradients
         ctx.mark_non_differentiable(*sweep.outputs[len(job.row.factors) :])
         return tuple(sweep.outputs)
 
@@ -83,23 +90,25 @@ class XplossLinear(torch.autograd.Function):  # type: ignore[misc]
         operands = dict(zip(ctx.tensors, ctx.saved_tensors, strict=True)) | ctx.numbers
         upstream = upstream[: len(job.row.factors)]
         if not all(gate.is_plain_backward(x) for x in upstream):
-            return None, None, None, *_by_autograd(job, operands, by, upstream)
-        gradients = gradients or swept(job, operands, upstream, by, eager=True).gradients
+            return *[None] * 4, *_by_autograd(ctx.backend, job, operands, by, upstream)
+        gradients = (
+            gradients or swept(ctx.backend, job, operands, upstream, by, eager=True).gradients
+        )
         scale = upstream[0] if job.total else None
-        return None, None, None, *(_scaled(gradients.pop(n), scale, operands[n].dtype) for n in by)
+        return *[None] * 4, *(_scaled(gradients.pop(n), scale, operands[n].dtype) for n in by)
 
 
 def _by_autograd(
-    job: Job, operands: Values, by: Sequence[str], upstream: Sequence[Array]
+    backend: Backend, job: Job, operands: Values, by: Sequence[str], upstream: Sequence[Array]
 ) -> Sequence[Array]:
     """Gradients that can be differentiated, batched or traced in their turn."""
     again = torch.is_grad_enabled()
     with torch.enable_grad():
         # Aliases keep apart two operands that are one tensor, or that depend on each other.
         inputs = {name: operands[name].view_as(operands[name]) for name in by}
-        outputs = portable.run(find(inputs.values()), job, operands | inputs)[: len(upstream)]
+        outputs = portable.run(backend, job, operands | inputs)[: len(upstream)]
         return tuple(torch.autograd.grad(outputs, [*inputs.values()], upstream, create_graph=again))
 
 
-def eager(job: Job, operands: Values, by: tuple[str, ...]) -> list[Array]:
-    return list(XplossLinear.apply(job, operands, by, *(operands[name] for name in by)))
+def eager(backend: Backend, job: Job, operands: Values, by: tuple[str, ...]) -> list[Array]:
+    return list(XplossLinear.apply(backend, job, operands, by, *(operands[name] for name in by)))

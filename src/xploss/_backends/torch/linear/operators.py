@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from xploss._backends import find
 from xploss._backends.torch.compiled import VERSION, as_tensor
 from xploss._backends.torch.linear.function import swept
 from xploss._core.call import Values
@@ -37,7 +38,9 @@ def _on_host(operands: Values) -> Values:
 def _compute_forward(text: str, tensors: list[Tensor]) -> list[Tensor]:
     """The outputs. A total is followed by its gradients."""
     job, operands, by = _decoded(text, tensors)
-    sweep = swept(job, _on_host(operands), None, by if job.total else (), eager=False)
+    sweep = swept(
+        find(tensors), job, _on_host(operands), None, by if job.total else (), eager=False
+    )
     return [*sweep.outputs, *(x.to(getattr(torch, job.dtype)) for x in sweep.gradients.values())]
 
 
@@ -52,7 +55,7 @@ def _blank_forward(text: str, tensors: list[Tensor]) -> list[Tensor]:
 
 def _compute_backward(text: str, tensors: list[Tensor], upstream: list[Tensor]) -> list[Tensor]:
     job, operands, by = _decoded(text, tensors)
-    gradients = swept(job, _on_host(operands), upstream, by, eager=False).gradients
+    gradients = swept(find(tensors), job, _on_host(operands), upstream, by, eager=False).gradients
     return [gradients[name].to(operands[name].dtype) for name in by]
 
 
