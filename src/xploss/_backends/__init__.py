@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace, is_array_api_obj, is_jax_array
+from array_api_compat import array_namespace, is_array_api_obj, is_dask_array, is_jax_array
 
 from xploss._backends.base import Backend
 from xploss._backends.numpy import NUMPY
@@ -41,6 +41,10 @@ def find(values: Iterable[Any]) -> Backend:
             from xploss._backends.jax import JAX
 
             return JAX
+        if is_dask_array(value):
+            from xploss._backends.dask import DASK
+
+            return DASK
         if is_array_api_obj(value):
             return Backend(array_namespace(value))
     return NUMPY

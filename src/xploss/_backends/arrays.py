@@ -116,7 +116,7 @@ class ArrayAxes:
 
     def aside(self, function: Callable[..., Array], *xs: Array, each: bool = False) -> Array:
         base, frame, axes = self.xp.base, self.frame, self.frame.axes(self.role)
-        if frame.measure("size", self.role) == 0:
+        if 0 in frame.shape:
             return xs[0] if each else self.sum(xs[0])
         xs = tuple(base.broadcast_arrays(*(self._spread(self.xp.detach(x)) for x in xs)))
         order = (*(axis for axis in range(len(frame.shape)) if axis not in axes), *axes)

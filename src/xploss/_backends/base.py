@@ -8,6 +8,7 @@ from typing import Any
 import array_api_compat
 import numpy as np
 
+from xploss._backends import summaries
 from xploss._backends.arrays import ArrayAxes, Arrays
 from xploss._backends.linear import portable
 from xploss._backends.linear.sweep import Products
@@ -110,7 +111,7 @@ class Backend:
     def obstacle(self, call: Call) -> str:
         """Why no kernel can run `call` on any backend, or "" if one can."""
         if not call.frame.fusable:
-            return "the formula sorts"
+            return "there is one class" if call.frame.extent(ROW) == (1,) else "the formula sorts"
         return self.refusal() or ("the input is empty" if 0 in call.frame.shape else "")
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
@@ -154,6 +155,18 @@ class Backend:
     def unchecked(self, definition: Definition, arguments: Values) -> Array:
         """The value under the library's autodiff, with NaN for what is outside its domain."""
         return self.formula(*prepare(self, definition, arguments))
+
+    # Summaries
+
+    def summarise(self, definition: Definition, arguments: Values) -> tuple[summaries.Form, Array]:
+        call, operands = prepare(self, definition, arguments)
+        return summaries.form(call), summaries.gather(self, call, operands)
+
+    def on_summaries(
+        self, function: Callable[..., Any], form: summaries.Form, *arrays: Array
+    ) -> Any:
+        """Run a function of `xploss._backends.summaries`."""
+        return summaries.run(self, function, form, *arrays)
 
     # Linear losses
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from xploss._backends import pages
+from xploss._backends import blocks, pages, summaries
 from xploss._backends.base import KERNEL_DTYPES, Backend
 from xploss._backends.linear.sweep import Sweep
 from xploss._backends.prepare import prepare
@@ -52,13 +52,20 @@ class NumPy(Backend):
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
         call, operands = prepare(self, definition, arguments)
+        if blocks.suits(call, arguments):
+            return self.on_summaries(summaries.finish, *self.summarise(definition, arguments))
         (value,) = self.outputs(call, operands, Wanted())
         return self.checked(call, operands, value)
+
+    def summarise(self, definition: Definition, arguments: Values) -> tuple[summaries.Form, Array]:
+        call, operands = prepare(self, definition, arguments)
+        gather = blocks.gather if blocks.suits(call, arguments) else summaries.gather
+        return summaries.form(call), gather(self, call, operands)
 
     def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
         if obstacle := _obstacle(call, operands, wanted):
             note(call.definition.name, "portable", obstacle)
-            if wanted.slopes:
+            if wanted.slopes or wanted.statistics:
                 results = self.derived(call, operands, wanted)
             else:
                 results = [self.formula(call, operands)]

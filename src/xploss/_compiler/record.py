@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -20,7 +20,8 @@ from xploss._compiler.graph import (
     where,
 )
 from xploss._compiler.simplify import simplify
-from xploss._core.call import BATCH, KEPT, ROW, Call, Definition, Slot, Space, Wanted
+from xploss._core.call import BATCH, KEPT, ROW, Call, Definition, Gathering, Slot, Space, Wanted
+from xploss._core.statistics import Statistic, leaves
 
 
 class Symbols:
@@ -77,6 +78,8 @@ class Output(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Recording:
     outputs: tuple[Output, ...]
+    state: Statistic = None
+    """If statistics are wanted: they, with an output's node or a number for each value."""
 
     @cached_property
     def simplified(self) -> list[Node]:
@@ -106,6 +109,10 @@ def _record(
     named = {slot.name: slot for slot in slots}
     kept, batch, row = (SymbolicAxes(role) for role in (KEPT, BATCH, ROW))
     space = Space(Symbols(dtype), kept, batch, row, mode, named, dict(choices))
+    if wanted.statistics:
+        state = cast(Gathering, definition).gather(space, values)
+        nodes = dict.fromkeys(x for _, x in leaves(state) if isinstance(x, Node))
+        return Recording(tuple(Output(x, KEPT | x.span, None) for x in nodes), state)
     result = definition.compute(space, values)
 
     seed = source("upstream", "real", span) if wanted.upstream else constant(1)

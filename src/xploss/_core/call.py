@@ -146,6 +146,21 @@ class Definition(Protocol):
     def violations(self, space: Space, values: Values) -> Iterator[Violation]: ...
 
 
+class Gathering(Protocol):
+    """A definition whose value follows from a statistic, as in `xploss._core.statistics`."""
+
+    @property
+    def streams(self) -> bool:
+        """Whether the statistics of parts merge into that of the whole."""
+
+    def gather(self, space: Space, values: Values) -> Any: ...
+
+
+def streams(definition: Definition) -> bool:
+    """Whether `definition` is `Gathering`, and streams."""
+    return getattr(definition, "streams", False)
+
+
 class Call(NamedTuple):
     definition: Definition
     frame: Frame
@@ -165,6 +180,8 @@ class Wanted(NamedTuple):
     """Whether the slopes give way to the diagonals of their Hessians."""
     in_place: bool = False
     """Whether a kernel may write each slope over its operand."""
+    statistics: bool = False
+    """Whether all of the above give way to the statistics that the definition gathers."""
 
     def slots(self, frame: Frame) -> tuple[Slot, ...]:
         if not self.upstream:

@@ -23,6 +23,11 @@ class Loss(Pattern):
     }
     reduction = "mean"
 
+    @property
+    def streams(self) -> bool:
+        """A subclass that computes in its own way gathers nothing."""
+        return type(self).compute is Loss.compute
+
     def losses(self, space: Space, values: Values) -> Value:
         """The unreduced, unweighted loss."""
         raise NotImplementedError
@@ -95,23 +100,23 @@ class Loss(Pattern):
 
     def gather(self, space: Space, values: Values) -> Statistic:
         batch = space.batch
+        if space.mode == "divisor":
+            values, _, weight = self.entries(space, values)
+            return Total(Sum(_total(batch, self.counted(space, values, weight))))
         terms, values, weight = self._terms(space, values)
         if space.mode == "sum":
             return Total(Sum(batch.sum(terms)))
-        if "denominator" in values:
-            divisor = size = values["denominator"]
-        else:
-            counted = self.counted(space, values, weight)
-            divisor = size = _total(batch, counted)
-            if "weight" in values:
-                size = batch.sum(space.xp.abs(counted))
         shrink = batch.shrink
-        return Mean(Shrunk(Sum(batch.sum(terms * shrink)), shrink), Sum(divisor), Sum(size))
+        total = Shrunk(Sum(batch.sum(terms * shrink)), shrink)
+        if "denominator" in values:  # then the parts' values add up to the whole's
+            given = Sum(values["denominator"])
+            return Total(Sum(Mean(total, given, given).finish(space)))
+        counted = self.counted(space, values, weight)
+        divisor = Sum(_total(batch, counted))
+        size = Sum(batch.sum(space.xp.abs(counted))) if "weight" in values else divisor
+        return Mean(total, divisor, size)
 
     def compute(self, space: Space, values: Values) -> Value:
-        if space.mode == "divisor":
-            values, _, weight = self.entries(space, values)
-            return _total(space.batch, self.counted(space, values, weight))
         if space.mode == "none":
             return self._terms(space, values)[0]
         return self.gather(space, values).finish(space)

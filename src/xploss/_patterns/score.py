@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from xploss._core.call import BATCH, KEPT, Frame, Kind, Slot, Space, Values
+from xploss._core.call import BATCH, KEPT, ROW, Frame, Kind, Slot, Space, Values
 from xploss._core.domains import NONNEGATIVE, Domain
 from xploss._core.maths import mean
 from xploss._core.statistics import Spread, Squares, Statistic, Sum, nonzero
@@ -80,6 +80,10 @@ class Score(Pattern):
     ) -> None:
         super().__init__(name, formula, *args, **keywords)
         self.state = state
+
+    @property
+    def streams(self) -> bool:
+        return self.fusable
 
     def arrange(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
         frame = super().arrange(operands, kinds, settings)
@@ -166,8 +170,10 @@ class ClassScore(Score, Classes):
     shared: ClassVar[Mapping[str, Any]] = {"class_axis": -1, **Classes.implied, **Pooled.shared}
     shared_domains: ClassVar[Mapping[str, Domain]] = Score.shared_domains
 
-    def line_up(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
-        return super().line_up(operands, kinds, settings)._replace(mode="")
+    def arrange(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
+        frame = super().arrange(operands, kinds, settings)
+        # Kernels would take a sum for each of one class to be a total, which has no row.
+        return frame._replace(mode="", fusable=frame.extent(ROW) != (1,))
 
     def given(self, space: Space, values: Values) -> list[Any]:
         xp, prediction = space.xp, values["prediction"]

@@ -18,8 +18,9 @@ _SLACK = 2.0**-50
 
 
 def _halfway(xp: Namespace, low: Array, high: Array, last: Array) -> Array:
-    """NaN sorts last."""
-    return xp.where(xp.isnan(last), last, xp.where(low == high, low, 0.5 * low + 0.5 * high))
+    """Never overflows. NaN sorts last."""
+    middle = xp.where((low < 0) & (high > 0), 0.5 * (low + high), low + 0.5 * (high - low))
+    return xp.where(xp.isnan(last), last, xp.where(low == high, low, middle))
 
 
 def _between(xp: Namespace, ordered: Array, low: Array, high: Array) -> Array:

@@ -1,14 +1,17 @@
 """The regression scores together."""
 
 import math
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from xploss._backends import find
 from xploss._backends.prepare import prepare
-from xploss._core.types import Array, Selection
-from xploss.losses._regression import MSE, mae, mse
-from xploss.scores._errors import rmse, sse
-from xploss.scores._variance import r2, sst
+from xploss._core.call import Space, Values
+from xploss._core.statistics import Squares, Sum, nonzero
+from xploss._core.types import Array, Selection, Value
+from xploss._patterns import Columns, Weighted
+from xploss.losses._regression import mae, mse
+from xploss.scores._errors import RootMean, rmse, sse
+from xploss.scores._variance import Determination, TotalSquares, determination, r2, sst
 
 
 class RegressionReport(NamedTuple):
@@ -31,7 +34,44 @@ class RegressionReport(NamedTuple):
         return "\n".join([*lines, f"{'count':6}{int(count):12,}"])
 
 
-_REPORT = MSE.fixed("regression_report", "sum", "weight", "mask")
+class _Everything(NamedTuple):
+    fit: Determination = Determination()
+    absolute: Sum = Sum()
+    entries: Sum = Sum()
+
+    def finish(self, space: Space) -> RegressionReport:
+        xp, columns, (errors, target, *_) = space.xp, space.kept, self.fit
+        weight, unit = columns.sum(target.weight.value), columns.max(errors.unit)
+        squares = columns.sum(errors.sum.value * (errors.unit / nonzero(xp, unit)) ** 2)
+        root = RootMean(Squares(Sum(squares), unit), Sum(weight)).finish(space)
+        return RegressionReport(
+            rmse=root,
+            r2=self.fit.finish(space),
+            mse=squares / nonzero(xp, weight) * unit * unit,
+            mae=columns.sum(self.absolute.value) / nonzero(xp, weight),
+            sse=squares * unit * unit,
+            sst=TotalSquares(target).finish(space),
+            count=sum(columns.sum(xp.astype(x, xp.dtypes["index"])) for x in self.entries),
+        )
+
+
+class _Report(Columns):
+    """Checks the arguments, and gathers for a tally."""
+
+    def given(self, space: Space, values: Values) -> list[Any]:
+        return [*super().given(space, values), values.get("mask")]
+
+
+def _everything(
+    space: Space, samples: Weighted, prediction: Value, target: Value, mask: Value | None
+) -> _Everything:
+    xp, axes = space.xp, samples.axes
+    entries = axes.size if mask is None else axes.sum(xp.where(mask, 1.0, 0.0))
+    fit = determination(space, samples, prediction, target)
+    return _Everything(fit, samples.sum(xp.abs(prediction - target)), Sum(entries))
+
+
+REPORT = _Report("regression_report", _everything, _Everything)
 
 
 def regression_report(
@@ -52,7 +92,7 @@ def regression_report(
     """
     arguments = {"prediction": prediction, "target": target, **options}
     backend = find(arguments.values())
-    call, operands = prepare(backend, _REPORT, arguments)
+    call, operands = prepare(backend, REPORT, arguments)
     prediction, target = operands.pop("prediction"), operands.pop("target")
 
     xp, device = backend.xp, backend.device(target)
