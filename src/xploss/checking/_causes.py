@@ -63,19 +63,16 @@ def _in_region(suspect: Suspect, rng: np.random.Generator) -> str:
 
     movable = np.flatnonzero(np.isfinite(site.point[at]) & (site.slopes[at] != 0))
     others = [element_line(site, at, int(i)) for i in rng.permutation(movable)[:4]]
-    sample = [Suspect(line, line.extrapolate()) for line in others]
-    if any(s.verdict.outcome == "right" and _exact(*s.slopes()) for s in sample):
+    step = min(suspect.verdict.step, suspect.line.precision.eps**0.25)
+    # The share by which each is off. One plain difference is enough for a guess.
+    shares = [line.central(step) / line.claim for line in others if line.claim]
+    share = expected / got - 1
+    if any(abs(other) < abs(share) / 1000 for other in shares):
         return "Other elements are right: look for a branch, threshold or index that differs."
-    ratio = got / expected
-    slopes = [s.slopes() for s in sample if s.verdict.outcome == "wrong"]
-    slack = 0.02 * min(abs(ratio - 1), abs(ratio))
-    if all(abs(g - ratio * e) <= slack * abs(e) + abs(ratio) * r for g, e, r in slopes):
-        return _factor(ratio, (site.point[at].size, *site.subject.leaves[at].array.shape))
+    slack = 0.02 * min(abs(share), abs(1 + share)) + 4 * error / abs(got)
+    if all(abs(other - share) <= slack for other in shares):
+        return _factor(got / expected, (site.point[at].size, *site.subject.leaves[at].array.shape))
     return "The backward is not this function's derivative: a term is missing or wrong."
-
-
-def _exact(got: float, expected: float, error: float) -> bool:
-    return abs(got - expected) <= error
 
 
 def _factor(ratio: float, counts: tuple[int, ...]) -> str:

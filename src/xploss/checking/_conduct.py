@@ -13,8 +13,8 @@ from xploss.checking._search import element_line
 from xploss.checking._site import Site
 from xploss.checking._subject import Subject
 
-_REFUSAL = re.compile(r"not differentiable|derivative for .* is not implemented")
-"""How torch says that one of its own functions has no derivative by an argument."""
+_REFUSAL = re.compile(r"not differentiable|derivative (for .* )?is not (implemented|available)")
+"""How torch and xploss say that a function has no derivative by an argument."""
 
 
 def raised(name: str, error: Exception, probe: str = Failure.probe) -> Failure:
@@ -47,10 +47,11 @@ def forward_faults(subject: Subject) -> list[Failure]:
     """Faults that leave nothing to differentiate."""
     with subject.framework.active(None):
         arrays = subject.arrays(subject.given)
-        again = subject.join(subject.flat(arrays))
+        first = subject.join(subject.flat(arrays)).copy()
+        again = subject.join(subject.flat(subject.arrays(subject.given)))
     if written := list(_writes(subject, arrays, "function")):
         return written
-    if again.shape != subject.value.shape or not _repeats(subject, subject.value, again):
+    if again.shape != first.shape or not _repeats(subject, first, again):
         cause = (
             "The function draws from a generator of its own, or keeps state between calls. "
             "That says nothing about its gradient. Seed or reset it inside the function."
@@ -102,7 +103,7 @@ def backward_faults(subject: Subject, upstream: Host, notes: list[str]) -> list[
                 faults += attempt([at])
             except Exception as error:
                 if _REFUSAL.search(str(error)) and not framework.asked(leaves[at].array):
-                    absent[at] = "torch has no derivative by it"
+                    absent[at] = "the function offers no derivative by it"
                 else:
                     return [raised(leaves[at].name, error)]
         if not absent:

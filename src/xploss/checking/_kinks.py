@@ -26,8 +26,9 @@ def extent(suspect: Suspect, rng: np.random.Generator) -> Literal["region", "poi
     first = next(around, None)
     if first is None:  # only the point itself is in the domain, so no kink can be shown
         return "region" if line.single and not verdict.kinked else None
-    if Line(first, at, line.where, line.direction).judge().outcome == "wrong":
-        return "region"
+    moved = Line(first, at, line.where, line.direction)
+    if (there := moved.judge()).outcome == "wrong":
+        return None if abs(there.offset) < 16 * _unsteadiness(moved, rng) else "region"
     if line.precision.eps > FLOAT32.eps:
         return None  # half precision cannot get close enough to a point to say more
 
@@ -35,7 +36,8 @@ def extent(suspect: Suspect, rng: np.random.Generator) -> Literal["region", "poi
     offsets = [dot(g[line.where], line.direction) - line.claim for g in gradients]
     if not line.single:
         smooth = not verdict.kinked and max(offsets) - min(offsets) <= 0.01 * line.norm
-        return "point" if smooth and min(map(abs, offsets)) > abs(verdict.offset) / 2 else None
+        agreed = abs(offsets[0] - verdict.offset) < abs(verdict.offset) / 4
+        return "point" if smooth and agreed else None
     offsets.append(verdict.offset)
     slack = line.tolerance + max(offsets) - min(offsets) if not verdict.kinked else line.tolerance
     if min(offsets) - slack <= 0 <= max(offsets) + slack:
@@ -44,6 +46,17 @@ def extent(suspect: Suspect, rng: np.random.Generator) -> Literal["region", "poi
         return "point"
     steepest = max(*map(peak, gradients), site.usual.get(at, 0.0))
     return "point" if abs(suspect.slopes()[0]) > 4 * steepest else None
+
+
+def _unsteadiness(line: Line, rng: np.random.Generator) -> float:
+    """How far the claim moves with the inputs' last digits, as at a singular matrix."""
+    site, at, moves = line.site, line.at, [0.0]
+    if line.precision.eps <= FLOAT32.eps:
+        for _ in range(3):
+            shaken = site.shaken(at, 4 * line.precision.eps, rng)
+            if near := site.at(replaced(site.point, [at], [shaken])):
+                moves.append(abs(Line(near, at, line.where, line.direction).claim - line.claim))
+    return max(moves)
 
 
 def _shared(site: Site, at: int, radius: float, rng: np.random.Generator) -> bool:

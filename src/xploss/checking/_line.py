@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from xploss.checking._formats import FLOAT64, Host, dot, finite, peak
+from xploss.checking._formats import FLOAT64, Host, dot, finite, peak, typical
 from xploss.checking._site import Site
 
 _LONGEST = 0.47
@@ -93,16 +93,17 @@ class Line:
         for other in (step / 7, min(step * 30, longest)) if self.tolerance else ():
             if other > 8 * eps and abs(self.central(other)) <= self.tolerance:
                 return Verdict("right")
-        return self.extrapolate()
+        return self.extrapolate(wary=not thorough and self.precision is not FLOAT64)
 
     def _stretch(self) -> float:
         """How much longer steps may be, because inputs far below 1 need not set the scale."""
         return max(1.0, 1 / max(self.site.unit(self.at), peak(self.direction)))
 
     def _shrink(self) -> float:
-        """How much shorter steps must be, to resolve an element far below its neighbours."""
-        own = abs(float(self.site.point[self.at][self.where][0] / self.direction[0]))
-        return max(min(own, 1.0), 1e-30) if self.single and own else 1.0
+        """How much shorter steps must be, to resolve elements far below the direction's."""
+        start = self.site.point[self.at][self.where]
+        own = typical(start) / typical(self.direction) if start.any() else 1.0
+        return max(own, 1e-30) if own < (1.0 if self.single else 0.01) else 1.0
 
     def _noise(self) -> float:
         """The scatter of the values around a cubic, at steps too short to show any shape."""
@@ -113,22 +114,28 @@ class Line:
         fit = np.polyval(np.polyfit(_IRREGULAR, values - values[0], 3), _IRREGULAR)
         return float(np.linalg.norm(values - values[0] - fit)) / math.sqrt(len(values) - 4)
 
-    def extrapolate(self) -> Verdict:
-        """Richardson's extrapolation, over every scale that the precision allows."""
+    def extrapolate(self, wary: bool = False) -> Verdict:
+        """Richardson's extrapolation, over every scale that the precision allows.
+
+        If `wary`, scatter beyond rounding is taken for a shape too fine to resolve.
+        """
         ratio = 4.0 if self.precision is FLOAT64 else 2.0
         top, bottom = _LONGEST * self._stretch(), self.precision.eps**0.8 * self._shrink()
         steps = [top / ratio**k for k in range(int(math.log(top / bottom, ratio)) + 1)]
         if not math.isfinite(self.central(steps[-1]) + (noise := self._noise())):
             return Verdict("unknown")  # the edge of the domain, where subgradients are unbounded
-        noise = max(noise, self.site.rounding(self.single) / 2)
+        least = self.site.rounding(self.single) / 2
+        if wary and noise > 16 * (least + self.precision.eps * self.norm * self._shrink()):
+            return Verdict("unknown")
         # A value that moves at long steps only may be rounded inside, to about its least move.
         moves = [max(abs(self.sample(s)[0]), abs(self.sample(-s)[0])) for s in steps]
         stair = min((move for move in moves if move > 0), default=0.0)
-        levels = [
-            self._level(steps[k : k + 3], ratio, noise if moves[k + 2] else max(noise, stair))
-            for k in range(len(steps) - 2)
+        triples = [steps[k : k + 3] for k in range(len(steps) - 2)]
+        cautious = [
+            self._level(triple, ratio, max(least, noise, 0.0 if move else stair))
+            for triple, move in zip(triples, moves[2:], strict=True)
         ]
-        return self._weigh([level for level in levels if math.isfinite(level.error)])
+        return self._weigh(cautious, [self._level(triple, ratio, least) for triple in triples])
 
     def _level(self, steps: list[float], ratio: float, noise: float) -> Level:
         def extrapolated(slopes: list[float], gain: float) -> tuple[float, float]:
@@ -139,22 +146,26 @@ class Line:
         right, right_drift = extrapolated([self.excess(s) for s in steps], ratio)
         drift, blur = left_drift + right_drift, 4 * noise / steps[-1]
         steepest = max(abs(left + self.claim), abs(right + self.claim))
-        converged = drift <= max(4 * blur, 0.1 * steepest, self.tolerance)
+        converged = drift <= max(4 * blur, 0.1 * steepest)  # False for NaN
         if abs(right - left) > 2 * drift + 4 * blur:
             error = abs(right - left) / 2 + 2 * drift + 2 * blur
             return Level((left + right) / 2, error, steps[-1], True, converged)
         middle, drift = extrapolated([self.central(s) for s in steps], ratio**2)
         return Level(middle, 3 * drift + abs(right - left) / 2 + blur, steps[-1], False, converged)
 
-    def _weigh(self, levels: list[Level]) -> Verdict:
-        if not levels or not levels[-1].converged:
+    def _weigh(self, cautious: list[Level], hopeful: list[Level]) -> Verdict:
+        """The levels go from long steps to short, with the most and the least noise assumed."""
+        if not cautious[-1].converged:
             return Verdict("unknown")  # a jump, or a shape finer than the shortest step
-        sound = [level for level in levels if level.converged]
+        sound = [level for level in cautious if level.converged]
         trusted = [a for k, a in enumerate(sound) if all(a.overlaps(b) for b in sound[k + 1 :])]
         best = min(trusted, key=lambda level: level.error)
-        agreeing = [level for level in sound if abs(level.offset) <= level.error + self.tolerance]
-        # Long steps that side with the claim against short ones have seen through rounding.
-        if best in agreeing or any(not level.overlaps(best) for level in agreeing):
+        if self._admits(best):
             sharp = best.kinked or best.error <= max(self.size, self.floor) / 2
             return Verdict("right" if sharp else "unknown", *best[:4])
-        return Verdict("wrong", *best[:4])
+        # A staircase has one slope close up and another from afar. Either may be the one meant.
+        rivals = [level for level in (*sound, *hopeful) if not level.overlaps(best)]
+        return Verdict("right" if any(map(self._admits, rivals)) else "wrong", *best[:4])
+
+    def _admits(self, level: Level) -> bool:
+        return level.converged and abs(level.offset) <= level.error + self.tolerance

@@ -16,7 +16,7 @@ from xploss.checking._formats import (
 from xploss.checking._frameworks import replaced
 from xploss.checking._report import Failure
 from xploss.checking._site import Site
-from xploss.checking._subject import Subject
+from xploss.checking._subject import Point, Subject
 
 _ODD = 1.37
 """A factor that changes how every product rounds."""
@@ -76,25 +76,37 @@ def widest(site: Site) -> Subject:
     return native
 
 
+def _jostled(site: Site, at: int, size: float, rng: np.random.Generator) -> Point:
+    """Every leaf moved a little, or only leaf `at` if another takes a few values only."""
+    places = site.subject.chosen
+    point = replaced(site.point, places, [site.shaken(i, size, rng) for i in places])
+    value = site.subject.evaluate(point)
+    inside = value is not None and np.isfinite(value).sum() == np.isfinite(site.value).sum()
+    return point if inside else replaced(site.point, [at], [point[at]])
+
+
 def compare(narrow: Site, wide: Site, at: int, rng: np.random.Generator) -> Failure | None:
     """Holds the gradient in the caller's dtype to the wider one, which has been verified."""
     kind = coarsest(narrow.subject.precision, narrow.subject.format(at))
     got, expected = narrow.slopes[at], wide.slopes[at]
-    allowed = kind.floor * wide.steepness(at) + narrow.subject.format(at).tiny
+    # A slope is lost in rounding beside a steeper one, or if it hardly moves the value.
+    steepest = max(wide.steepness(i) * wide.unit(i) for i in wide.slopes)
+    lost = (kind.eps * steepest + narrow.rounding(True)) / wide.unit(at)
+    allowed = kind.floor * wide.steepness(at) + lost + narrow.subject.format(at).tiny
     gaps = finite(np.abs(got - expected) - kind.relative * np.abs(expected))
     if gaps.max() <= allowed or not _close(narrow.value, wide.value, kind.relative):
         return None
     # Rounding an intermediate is like moving the inputs, which may cross a kink or be amplified.
+    # And an error that comes from rounding changes with the last digits, as a bug's does not.
     allowed += 8 * _scatter(narrow)[at]
-    spread = 0.0
+    errors = []
     for _ in range(6):
-        places = wide.subject.chosen
-        near = wide.at(
-            replaced(wide.point, places, [wide.shaken(i, 4 * kind.eps, rng) for i in places])
-        ) or wide.at(replaced(wide.point, [at], [wide.shaken(at, 4 * kind.eps, rng)]))
-        if near is None:
+        point = _jostled(narrow, at, 4 * kind.eps, rng)
+        near, far = narrow.at(point), wide.at(point)
+        if near is None or far is None:
             return None
-        spread = max(spread, peak(near.slopes[at] - expected))
+        errors.append(near.slopes[at] - far.slopes[at])
+        spread = peak(far.slopes[at] - expected) + peak(errors[-1] - errors[0])
         if gaps.max() <= allowed + 4 * spread:
             return None
     worst = int(gaps.argmax())

@@ -4,11 +4,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from xploss.checking._formats import Host, finite, typical
+from xploss.checking._formats import FLOAT64, Format, Host, finite, typical
 from xploss.checking._subject import Point, Subject
-
-_LARGE = (100.0, 10_000.0)
-"""Past float32's exp and the usual thresholds, and far past float64's exp."""
 
 
 def _changed(subject: Subject, places: list[int], change: Callable[[Host], Host]) -> Point:
@@ -40,7 +37,7 @@ def nearby(subject: Subject, rng: np.random.Generator) -> Iterator[Point]:
         yield _changed(subject, places, shake)
 
 
-def probes(subject: Subject, brief: bool) -> Iterator[tuple[str, Point]]:
+def probes(subject: Subject, brief: bool, precision: Format) -> Iterator[tuple[str, Point]]:
     """Labelled points. With `brief`, only the first argument is moved to each."""
     leaves, groups = subject.leaves, _arguments(subject)
     pairs = [
@@ -60,15 +57,16 @@ def probes(subject: Subject, brief: bool) -> Iterator[tuple[str, Point]]:
     changes: dict[str, Callable[[Host], Host]] = {
         "{} all zero": np.zeros_like,
         "{} all tied": lambda x: np.full_like(x, typical(x)),
-        "large {}": lambda x: x * max(_LARGE[0] / typical(x), 10.0),
+        "large {}": lambda x: x * max(100 / typical(x), 10.0),
     }
     if not brief:
         changes |= {
             "some zeros in {}": lambda x: x * (np.arange(x.size) % 3 != 0),
             "small {}": lambda x: x * 1e-3,
             "fairly large {}": lambda x: x * max(8 / typical(x), 3.0),
-            "huge {}": lambda x: x * max(_LARGE[1] / typical(x), 100.0),
         }
+    if not brief and precision is FLOAT64:  # others have too few digits left for a step
+        changes["huge {}"] = lambda x: x * max(10_000 / typical(x), 100.0)
     for name, places in list(groups.items())[: 1 if brief else 4]:
         for label, change in changes.items():
             yield label.format(name), _changed(subject, places, change)

@@ -39,9 +39,9 @@ def lines(
 ) -> Iterator[Line]:
     """Directions that move every element, then up to `elements` single ones."""
     x, slopes = site.point[at], finite(site.slopes[at])
-    movable, everything = np.isfinite(x), slice(0, x.size)
-    if x.size > 1:
-        lengths = magnitudes(x, site.unit(at)) * rng.uniform(0.5, 1, x.size)
+    movable, everything = np.isfinite(x) & np.isfinite(site.slopes[at]), slice(0, x.size)
+    if x.size > 1 and movable.any():
+        lengths = magnitudes(x, site.unit(at)) * rng.uniform(0.5, 1, x.size) * movable
         # With random signs one wrong element stands out. Uphill, a wrong factor adds up.
         if thorough:
             yield Line(site, at, everything, np.copysign(lengths, rng.random(x.size) - 0.5))

@@ -31,6 +31,7 @@ class Site:
         self.slopes = subject.gradients(point, upstream)
         self._counted = None if upstream.all() else upstream != 0
         self._steepness: dict[int, float] = {}
+        self._units: dict[int, float] = {}
 
     def at(self, point: Point, label: str = "", subject: Subject | None = None) -> "Site | None":
         """The same sum at another point, or None if that is outside the function's domain."""
@@ -69,8 +70,10 @@ class Site:
         return self._steepness[at]
 
     def unit(self, at: int) -> float:
-        x = self.point[at]
-        return typical(x if x.any() else self.subject.given[at])
+        if at not in self._units:
+            x = self.point[at]
+            self._units[at] = typical(x if x.any() else self.subject.given[at])
+        return self._units[at]
 
     def shaken(self, at: int, size: float, rng: np.random.Generator) -> Host:
         """Leaf `at`, with each element moved by up to `size` times its magnitude."""

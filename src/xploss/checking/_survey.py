@@ -63,7 +63,9 @@ class Survey:
             site.usual = usual
         for site in self.ordinary:
             self._examine(site, thorough=site is given)
-        for label, point in probes(native, self.size > _LARGE) if self.probing else ():
+        for label, point in (
+            probes(native, self.size > _LARGE, self.wide.precision) if self.probing else ()
+        ):
             if self._open() and (probe := self._site(given, point, label)):
                 self._examine(probe, thorough=False)
         self._account()
@@ -99,8 +101,6 @@ class Survey:
                 self.failures.append(failure)
 
     def _search(self, site: Site, at: int, thorough: bool) -> Failure | None:
-        if not np.isfinite(site.slopes[at]).all() and site.upstream.all():
-            return None  # an infinite slope leaves nothing to compare with
         budget = (256 if thorough else 12) // len(self.native.chosen)
         elements = max(min(budget, 3 * _LARGE * budget // (16 * self.size)), 3 if thorough else 1)
         for line in lines(site, at, elements, thorough, self.rng):
