@@ -4,6 +4,10 @@ import re
 from importlib import metadata
 from pathlib import Path
 
+from sphinx.ext.autodoc.mock import _MockObject
+
+import xploss
+
 project = "xploss"
 release = metadata.version(project)
 
@@ -23,7 +27,6 @@ autodoc_typehints = "none"
 autodoc_mock_imports = [
     "dask",
     "jax",
-    "keras",
     "lightgbm",
     "matplotlib",
     "optax",
@@ -32,7 +35,10 @@ autodoc_mock_imports = [
     "transformers",
     "xgboost",
 ]
+_MockObject.__or__ = _MockObject.__ror__ = lambda mock, _: mock  # for hints like `Tensor | None`
 toc_object_entries_show_parents = "hide"
+
+REFERENCE = Path(__file__).with_name("reference.md").read_text(encoding="utf-8")
 
 
 def add_navigation(app, name, source):
@@ -57,11 +63,9 @@ def unlink_the_checkout(app, name, source):
     source[0] = re.sub(r"\[(?P<text>[^][]+)\]\((?P<path>\.\./[^)#]*)[^)]*\)", replace, source[0])
 
 
-def skip_losses_and_scores(app, what, name, member, skip, options):
-    """They have their own reference."""
-    from xploss._core.registry import REGISTRY
-
-    return any(member is entry.function for entry in REGISTRY.values()) or None
+def skip_the_reference(app, what, name, member, skip, options):
+    """Leaves out the losses and scores, which have a page of their own."""
+    return (f"\n### {name}\n" in REFERENCE and member is vars(xploss).get(name)) or None
 
 
 def drop_field_numbers(app, what, name, member, options, lines):
@@ -72,5 +76,5 @@ def drop_field_numbers(app, what, name, member, options, lines):
 def setup(app):
     app.connect("source-read", add_navigation)
     app.connect("source-read", unlink_the_checkout)
-    app.connect("autodoc-skip-member", skip_losses_and_scores)
+    app.connect("autodoc-skip-member", skip_the_reference)
     app.connect("autodoc-process-docstring", drop_field_numbers)
