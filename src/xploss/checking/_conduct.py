@@ -104,6 +104,8 @@ def backward_faults(subject: Subject, upstream: Host, notes: list[str]) -> list[
             except Exception as error:
                 if _REFUSAL.search(str(error)) and not framework.asked(leaves[at].array):
                     absent[at] = "the function offers no derivative by it"
+                    if len(absent) == len(subject.chosen):
+                        return [raised(leaves[at].name, error)]
                 else:
                     return [raised(leaves[at].name, error)]
         if not absent:
