@@ -320,3 +320,7 @@ def test_only_some_rows_are_checked_for_their_sum():
         expected = theirs.log_loss(np.arange(100) % 2, x)
     with warnings.catch_warnings(action="error"):
         assert ours.log_loss(np.arange(100) % 2, x) == pytest.approx(expected)
+
+
+def test_the_mean_losses_take_negative_weights():
+    agree("mean_absolute_error", Y, P, {"sample_weight": [1, -1, 3]}, 1e-12)
