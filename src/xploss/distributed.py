@@ -6,10 +6,15 @@ This is for code that sees only its own part: under DDP or FSDP2, and inside ``s
 
 from collections.abc import Callable, Sequence
 from functools import wraps
+from inspect import isfunction
 from typing import Any, TypeVar, cast
 
+from xploss._backends.seeds import Seed
 from xploss._core.types import Array
+from xploss._patterns.composite import Composite
+from xploss._patterns.linear import Linear
 from xploss._tools import total_weight
+from xploss.scores._report import regression_report
 
 __all__ = ["across", "denominator"]
 
@@ -115,22 +120,34 @@ def across(function: FunctionT, spec: Any) -> FunctionT:
 
     if not isinstance(spec, jax.sharding.PartitionSpec):
         raise TypeError(f'across: spec is {spec!r}. Pass a PartitionSpec, such as jax.P("data").')
-    if not getattr(function, "__module__", "").startswith("xploss.") and not hasattr(
-        function, "definition"
+    name, definition = (
+        getattr(function, "__name__", type(function).__name__),
+        getattr(function, "definition", None),
+    )
+    # A jitted loss has a definition too, but may answer from a trace that knew of no shards.
+    if not (definition and isfunction(function)) and function not in (
+        total_weight,
+        regression_report,
     ):
         raise TypeError(
-            f"across: function is {getattr(function, '__name__', type(function).__name__)}. "
-            "Pass the xploss function itself, and give its options to the result."
+            f"across: function is {name}. Pass an xploss loss or score itself, and give its "
+            "options to the result."
+        )
+    if isinstance(definition, Composite) and not isinstance(definition, Linear):
+        raise TypeError(
+            f"across: {name} does not take shards. Call it on whole sequences or gathered "
+            "embeddings, and pass a denominator."
         )
     divisions = shards.normalised(spec)
 
     @wraps(function, updated=())
     def on_shards(*args: Any, **kwargs: Any) -> Any:
-        arrays = [x for x in (*args, *kwargs.values()) if JAX.owns(x)]
+        given = (x.array if type(x) is Seed else x for x in (*args, *kwargs.values()))
+        arrays = [x for x in given if JAX.owns(x)]
         found = frozenset().union(*map(shards.varying, arrays))
-        if missing := [name for names in divisions for name in names if name not in found]:
+        if missing := [axis for axes in divisions for axis in axes if axis not in found]:
             raise ValueError(
-                f"across: spec is {spec}, but no argument of {function.__name__} varies along "
+                f"across: spec is {spec}, but no argument of {name} varies along "
                 f"{missing[0]!r}. Call it inside a shard_map that divides the arrays so, and "
                 "leave check_vma on."
             )
@@ -139,10 +156,7 @@ def across(function: FunctionT, spec: Any) -> FunctionT:
                 f"across: spec is {spec}, but the arrays have at most {rank} axes. "
                 "Pass the prediction's spec."
             )
-        token = shards.SPEC.set(divisions)
-        try:
+        with shards.dividing(divisions):
             return function(*args, **kwargs)
-        finally:
-            shards.SPEC.reset(token)
 
     return cast(FunctionT, on_shards)

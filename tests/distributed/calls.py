@@ -79,11 +79,21 @@ def make_linear(function, tokens=(8, 4), classes=12, **options):
     return Call(function, rng.normal(size=(*tokens, 6)), arrays, options, axes)
 
 
-def registry(*sample, ways=None):
-    """Runs a test on the `name`s in `sample`, and on the others under ``--exhaustive``."""
+def registry(*sample, rows=False):
+    """Runs a test on the `name`s in `sample`, and on the others under ``--exhaustive``.
+
+    Those are the functions of one formula, or with `rows`, those that have a row.
+    """
     names = [name for name in REGISTRY if hasattr(REGISTRY[name].definition, "formula")]
-    marks = {name: () if name in sample else pytest.mark.exhaustive for name in names}
-    return pytest.mark.parametrize("name", [pytest.param(n, marks=m) for n, m in marks.items()])
+    return sampled("name", [name for name in names if has_rows(name) or not rows], *sample)
+
+
+def sampled(names, cases, *sample):
+    """`pytest.mark.parametrize`, with all cases but those in `sample` marked exhaustive."""
+    assert set(sample) <= set(cases)
+    rows = [(case if "," in names else (case,), case in sample) for case in cases]
+    params = [pytest.param(*x, marks=() if kept else pytest.mark.exhaustive) for x, kept in rows]
+    return pytest.mark.parametrize(names, params)
 
 
 def assert_close(found, expected):
@@ -91,3 +101,22 @@ def assert_close(found, expected):
     scale = float(np.nanmax(np.abs(expected), initial=0))
     np.testing.assert_allclose(found, expected, rtol=2e-5, atol=3e-6 * scale, strict=False)
     assert np.shape(found) == np.shape(expected)
+
+
+LINEAR = {
+    "plain": (xploss.linear_cross_entropy, {}),
+    "everything": (
+        xploss.linear_cross_entropy,
+        {"weighted": True, "label_smoothing": 0.25, "softcap": 4.0, "z_loss": 0.1},
+    ),
+    "each token": (xploss.linear_cross_entropy, {"weighted": True, "reduction": "none"}),
+    "one axis": (xploss.linear_cross_entropy, {"axis": 0}),
+    "stats": (xploss.linear_token_stats, {"temperature": 2.0}),
+    "distillation": (xploss.linear_kl_divergence, {}),
+}
+"""Functions and options for `make_linear`."""
+
+
+def scored(result):
+    """One array that depends on every output."""
+    return result[0] + 0.5 * result[1] + result[2] if isinstance(result, tuple) else result

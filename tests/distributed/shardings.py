@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 import xploss
+from tests.distributed.calls import scored
 from xploss.distributed import across
 
 MODES = ("auto", "in_shardings", "explicit", "shard_map")
@@ -73,12 +74,8 @@ def compiled(call, way, mode, axes=None, by=0):
             out_specs=jax.tree.map(lambda r: jax.P(*_result_spec(call, way, r.shape)), result),
         )
 
-    def scored(x, **arrays):
-        result = function(x, arrays)
-        return result[0] + 0.5 * result[1] + result[2] if isinstance(result, tuple) else result
-
     def step(x, arrays):
-        return xploss.value_and_grad(scored, by)(x, **arrays)
+        return xploss.value_and_grad(lambda x, **a: scored(function(x, a)), by)(x, **arrays)
 
     if mode == "in_shardings":
         jitted = jax.jit(step, in_shardings=jax.tree.map(lambda a: a.sharding, (x, arrays)))

@@ -119,12 +119,10 @@ def test_bad_micro_batches_are_refused():
 
 def test_the_manuals_example_runs_under_torchrun(tmp_path):
     page = (ROOT / "docs" / "scaling.md").read_text(encoding="utf-8")
-    script, command, printed = re.search(
-        r"```py\n(.*?)```.*?```sh\ntorchrun (.*?)\n```\s*```text\n(.*?)```", page, re.DOTALL
-    ).groups()
-    (tmp_path / "train.py").write_text(script)
+    command, printed = re.search(r"```sh\ntorchrun (.*)\n```\s*```text\n([^`]*)", page).groups()
+    (tmp_path / "train.py").write_text("\n".join(re.findall(r"```py\n(.*?)```", page, re.DOTALL)))
     done = subprocess.run(
-        [sys.executable, "-m", "torch.distributed.run", *command.split()],
+        [sys.executable, "-m", "torch.distributed.run", "--local-addr=127.0.0.1", *command.split()],
         cwd=tmp_path,
         env=os.environ | {"GLOO_SOCKET_IFNAME": loopback(), "CUDA_VISIBLE_DEVICES": ""},
         capture_output=True,

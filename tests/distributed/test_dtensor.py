@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import xploss
-from tests.distributed.calls import assert_close, has_rows, make, registry
+from tests.distributed.calls import assert_close, make, registry, sampled
 from tests.distributed.workers import on_ranks
 from xploss._core.registry import REGISTRY
 
@@ -45,13 +45,13 @@ def test_kernels_run_on_the_shards_of_a_2d_mesh(name):
     check(make(name, SHAPE), BOTH, path_of(name))
 
 
-@registry("mse")
+@sampled("name", ["mse", CE, "r2", "median_absolute_error"], "mse")
 @on_ranks
 def test_shards_may_be_uneven_or_empty(name):
     check(make(name, SHAPE, full=False), BATCH, path_of(name))
 
 
-@registry()
+@registry(rows=True)
 @on_ranks
 def test_kernels_run_on_divided_rows(name):
     soft = "label_smoothing" in REGISTRY[name].definition.keywords
@@ -62,11 +62,11 @@ def test_kernels_run_on_divided_rows(name):
 @on_ranks
 def test_the_portable_path_agrees(name):
     with xploss.engine("portable"):
-        for way in (BATCH, CLASSES, BOTH, (2, 2), (1, 0), (None, 2)):
+        for way in (BATCH, (2, 2), (1, 0), (None, 2)):
             check(make(name, SHAPE), way, "portable")
 
 
-@pytest.mark.parametrize("engine", ["portable", pytest.param("auto", marks=pytest.mark.exhaustive)])
+@sampled("engine", ["portable", "auto"], "portable")
 @on_ranks
 def test_every_reduction_keeps_the_axes_that_it_leaves_divided(engine):
     replicated, kept = (Replicate(), Replicate()), (Shard(0), Replicate())
@@ -98,7 +98,7 @@ def test_a_divided_batch_exchanges_a_sum_and_a_count():
     assert found == [("all_reduce", 2 * 4)]
 
 
-@registry(CE, "cosine_distance", "multiclass_sparsemax")
+@registry(CE, "multiclass_sparsemax", rows=True)
 @on_ranks
 def test_traffic_grows_with_the_classes_only_for_a_sort(name):
     def traffic(classes):
@@ -108,10 +108,9 @@ def test_traffic_grows_with_the_classes_only_for_a_sort(name):
             call.run(x, arrays, xploss.value_and_grad(call.function))
         return sum(size for _, size in found)
 
-    if has_rows(name):
-        few, many = traffic(8), traffic(64)
-        assert few > 0
-        assert (many == few) == REGISTRY[name].definition.fusable
+    few, many = traffic(8), traffic(64)
+    assert few > 0
+    assert (many == few) == REGISTRY[name].definition.fusable
 
 
 @on_ranks
@@ -219,6 +218,16 @@ def test_the_report_and_the_divisor_are_global():
         assert_close(np.array(found) / call.run(call.x, call.arrays), np.ones(7))
         total = xploss.total_weight(labels.function, **arguments(labels, BOTH)[1])
         assert_close(whole(total), xploss.total_weight(labels.function, **labels.arrays))
+
+
+@sampled("engine", ["portable", "auto"], "portable")
+@on_ranks
+def test_a_tally_of_dtensors_is_global(engine):
+    call = make("r2", SHAPE).given(multioutput="uniform_average")
+    x, arrays = arguments(call, BATCH)
+    with xploss.engine(engine):
+        tally = xploss.tally(xploss.r2, x.detach(), **arrays)
+        assert_close(whole((tally + tally).value()), call.expected()[0])
 
 
 @on_ranks

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import xploss
-from tests.distributed.calls import assert_close, has_rows, make, registry
+from tests.distributed.calls import assert_close, make, registry, sampled
 from tests.distributed.workers import on_devices
 from xploss._core.registry import REGISTRY
 
@@ -16,7 +16,6 @@ from xploss.distributed import across  # noqa: E402
 
 CE = "softmax_cross_entropy"
 BATCH, CLASSES, BOTH = {0: ("a", "b")}, {2: ("b", "a")}, {0: "a", 2: "b"}
-SAMPLE = (CE, "huber", "r2", "multilabel_margin")
 
 
 def check(call, way, mode):
@@ -31,8 +30,8 @@ def sorts(name):
     return not REGISTRY[name].definition.fusable
 
 
-@pytest.mark.parametrize("mode", MODES)
-@registry(*SAMPLE)
+@sampled("mode", MODES, "auto", "explicit", "shard_map")
+@registry(CE, "r2", "multiclass_sparsemax")
 @on_devices
 def test_a_2d_mesh_gives_the_same_result_with_no_gather(name, mode):
     collectives = check(make(name, (4, 3, 8)), BOTH, mode)
@@ -40,34 +39,30 @@ def test_a_2d_mesh_gives_the_same_result_with_no_gather(name, mode):
     assert sorts(name) or {kind for kind, _ in collectives} == {"all-reduce"}
 
 
-@pytest.mark.parametrize("mode", MODES)
-@registry(CE)
+@sampled("mode", ["auto", "shard_map"], "shard_map")
+@registry(CE, rows=True)
 @on_devices
 def test_traffic_does_not_grow_with_the_classes(name, mode):
     soft = "label_smoothing" in REGISTRY[name].definition.keywords and name != CE
-    if has_rows(name):
-        few, many = (check(make(name, (4, 2, n), soft=soft), CLASSES, mode) for n in (8, 64))
-        assert few
-        assert (few == many) != sorts(name)
+    few, many = (check(make(name, (4, 2, n), soft=soft), CLASSES, mode) for n in (8, 64))
+    assert few
+    assert (few == many) != sorts(name)
 
 
-@pytest.mark.parametrize("mode", MODES)
-@registry("mse")
+@sampled("mode", MODES, "explicit")
 @on_devices
-def test_a_divided_batch(name, mode):
-    assert all(size <= 512 or sorts(name) for _, size in check(make(name, (8, 3, 4)), BATCH, mode))
+def test_a_divided_batch_exchanges_only_single_numbers(mode):
+    assert {size for _, size in check(make("huber", (8, 3, 4)), BATCH, mode)} == {4}
 
 
 @pytest.mark.parametrize("options", [{"reduction": "none"}, {"axis": 1}, {"axis": 0}], ids=str)
-@pytest.mark.parametrize(
-    "mode", ["shard_map", pytest.param("explicit", marks=pytest.mark.exhaustive)]
-)
+@sampled("mode", ["shard_map", "explicit"], "shard_map")
 @on_devices
 def test_partial_reductions(mode, options):
     check(make(CE, (4, 3, 8), full=False).given(**options), BOTH, mode)
 
 
-@pytest.mark.parametrize("mode", MODES)
+@sampled("mode", MODES, "in_shardings")
 @on_devices
 def test_the_path_for_large_inputs_gathers_nothing(mode):
     from xploss._backends.jax import frugal
@@ -79,6 +74,7 @@ def test_the_path_for_large_inputs_gathers_nothing(mode):
             assert all(kind == "all-reduce" and size <= 64 for kind, size in collectives)
 
 
+@pytest.mark.exhaustive
 @on_devices
 def test_derivatives_inside_shard_map_by_any_operand_and_to_second_order():
     call, spec = make(CE, (4, 3, 8)), spec_of(BOTH, range(3))
@@ -141,5 +137,6 @@ def test_across_refuses_what_it_would_get_wrong():
         jax.eval_shape(mapped(jax.P(None, "a")), x)
     with pytest.raises(TypeError, match="Pass a PartitionSpec"):
         across(xploss.mse, "a")
-    with pytest.raises(TypeError, match="Pass the xploss function itself"):
-        across(lambda x, y: xploss.mse(x, y), jax.P("a"))
+    for wrapper in (lambda x, y: xploss.mse(x, y), jax.jit(xploss.mse)):
+        with pytest.raises(TypeError, match="Pass an xploss loss or score itself"):
+            across(wrapper, jax.P("a"))

@@ -40,11 +40,20 @@ Places: TypeAlias = Mapping[int, int]
 """For each axis of a call that an array runs along, the array's own axis."""
 
 
-def places(x: Any, aligned: Shape | None) -> Places:
-    """For an array or a number, which size-1 axes bring to the shape `aligned`."""
-    theirs = [axis for axis, n in enumerate(aligned or ()) if n != 1]
-    own = [axis for axis, n in enumerate(getattr(x, "shape", ())) if n != 1]
-    return dict(zip(theirs, own, strict=True))
+def places(call: Call, operands: Values) -> dict[str, Places]:
+    """Of each operand. An axis of size 1 is not divided, and nor is an `indivisible` call."""
+    found: dict[str, Places] = {}
+    for name, _, _, aligned in call.frame.slots:
+        found[name] = {}
+        if aligned and not indivisible(call.frame):
+            own = [axis for axis, n in enumerate(operands[name].shape) if n != 1]
+            found[name] = dict(zip([a for a, n in enumerate(aligned) if n != 1], own, strict=True))
+    return found
+
+
+def indivisible(frame: Frame) -> bool:
+    """Whether this counts pairs of entries, which takes all the labels at once."""
+    return frame.mode == "divisor" and not frame.fusable and ROW not in frame.roles
 
 
 def leaders(own: Mapping[str, Places]) -> dict[str, Places]:

@@ -1,5 +1,6 @@
 """JAX arrays and tracers: the formula under XLA."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any
@@ -7,18 +8,18 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from xploss._backends.base import Backend
 from xploss._backends.jax import explicit, pallas, rule, shards
 from xploss._backends.jax.linear import run as run_linear
+from xploss._backends.per_shard import Sharding, Work
 from xploss._backends.prepare import prepare
-from xploss._backends.shards import across, leaders, places, shrunk
+from xploss._backends.shards import across, indivisible, places, shrunk
 from xploss._core.call import Call, Definition, Space, Values, Wanted
 from xploss._core.engine import note
 from xploss._core.linear import Job
 from xploss._core.types import Array
 
 
-class Jax(Backend):
+class Jax(Sharding):
     """With a `spec`, the arrays are shards inside ``shard_map``, and the results are global."""
 
     def __init__(self, spec: shards.Spec) -> None:
@@ -67,6 +68,8 @@ class Jax(Backend):
         space, values = super()._enter(call, operands, wanted)
         if not self.spec:
             return space, values
+        if indivisible(call.frame) and any(self.spec):
+            shards.refuse(call.definition.name, self.spec, 0)
         return across(space, call.frame, shards.cuts(self.spec, call.frame.shape)), values
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
@@ -96,6 +99,16 @@ class Jax(Backend):
         call, operands = prepare(self, definition, arguments)
         return _value(self.spec, call, bool(self.obstacle(call)))(operands)
 
+    def per_shard(self, work: Work, operands: Values) -> list[Array]:
+        spec, own, rank = shards.SPEC.get(), work.own(operands), len(work.entries)
+        if spec or not explicit.is_sharded(operands):
+            return _on_shards(work, spec, work.classes, operands)
+        spec = explicit.spec_of(operands, own, rank + 1)
+        mesh = explicit.mesh_of(operands)
+        classes = work.classes and work.classes // math.prod(mesh.shape[n] for n in spec[rank])
+        local = partial(_on_shards, work, spec, classes)
+        return list(explicit.mapped(local, operands, own, spec, () if work.total else range(rank)))
+
     def on_cpu(self, array: Array) -> bool:
         return bool(jax.default_backend() == "cpu")
 
@@ -104,12 +117,26 @@ class Jax(Backend):
 
     def linear(self, job: Job, operands: Values) -> list[Array]:
         note(job.name, "xla", "XLA scans over chunks of tokens")
-        return list(_linear(job, operands))
+        return list(_linear(self, job, operands))
 
 
 divided = cache(Jax)
 JAX = divided(())
-_linear = jax.jit(partial(run_linear, JAX), static_argnums=0)
+_linear = jax.jit(run_linear, static_argnums=(0, 1))
+
+
+def _on_shards(work: Work, spec: shards.Spec, classes: int | None, operands: Values) -> list[Array]:
+    """`operands` are this device's, and have `classes` classes."""
+    rank = len(work.entries)
+    for axis in range(rank + (classes is not None), len(spec)):
+        if spec[axis]:
+            shards.refuse(work.name, spec, axis)
+    *entries, row = shards.padded(spec, rank + 1)
+    cut = shards.NamedCut(row, classes) if row and classes else None
+    with shards.dividing(()):
+        found = work.run(divided(((), row)) if row else JAX, operands, cut)
+    names = tuple(name for names in entries for name in names)
+    return [jax.lax.psum(x, names) for x in found] if work.total and names else found
 
 
 # One XLA program for each call, so that eager calls are fused too.
@@ -118,16 +145,14 @@ _linear = jax.jit(partial(run_linear, JAX), static_argnums=0)
 @lru_cache(maxsize=1024)
 def _value(spec: shards.Spec, call: Call, plain: bool) -> Any:
     def formula(operands: Values) -> Array:
-        if not call.frame.fusable and not spec:
-            own = {s.name: places(operands[s.name], s.shape) for s in call.frame.slots}
-            if found := explicit.spec_of(operands, leaders(own), len(call.frame.shape)):
+        if not call.frame.fusable and not spec and explicit.is_sharded(operands):
+            own = places(call, operands)
+            found = explicit.spec_of(operands, own, len(call.frame.shape))
 
-                def local(parts: Values) -> Array:
-                    return divided(found).formula(shrunk(call, parts, own), parts)
+            def local(parts: Values) -> Array:
+                return divided(found).formula(shrunk(call, parts, own), parts)
 
-                return explicit.mapped(
-                    local, operands, own, found, call.frame.axes(call.frame.result)
-                )
+            return explicit.mapped(local, operands, own, found, call.frame.axes(call.frame.result))
         ruled = partial(rule.compute, operands=operands)
         return divided(spec).formula(call, operands, None if plain else ruled)
 

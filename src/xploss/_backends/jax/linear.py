@@ -5,7 +5,6 @@ there instead. A total needs no backward pass: its rule finds the gradients duri
 """
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -22,11 +21,6 @@ from xploss._core.types import Array
 
 _LOGIT_BYTES = 8
 """XLA holds about two float32 arrays for a chunk's logits."""
-
-
-def _outputs(backend: Backend, job: Job, tokens: Values, shared: Values) -> list[Array]:
-    with jax.default_matmul_precision("highest") if job.row.exact else nullcontext():
-        return chunk_outputs(backend, job, tokens, shared)
 
 
 def _typed(job: Job, *parts: Values) -> tuple[frozenset[str], list[Values]]:
@@ -46,7 +40,7 @@ def run(backend: Backend, job: Job, operands: Values) -> list[Array]:
     outer, (tokens, shared) = _typed(job, *split(backend, job, operands))
     count = tokens["hidden"].shape[0]
     size = job.chunk(operands, count, _LOGIT_BYTES, backend.on_cpu(tokens["hidden"]))
-    step = partial(_outputs, backend, job)
+    step = partial(chunk_outputs, backend, job)
     if count <= size:
         return step(tokens, shared)
 

@@ -1,7 +1,9 @@
 """Calls inside ``shard_map``, which see one shard of each array."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import jax
 
@@ -13,6 +15,15 @@ Spec: TypeAlias = tuple[tuple[str, ...], ...]
 
 SPEC: ContextVar[Spec] = ContextVar("xploss.spec", default=())
 """Set by `xploss.distributed.across`."""
+
+
+@contextmanager
+def dividing(spec: Spec) -> Iterator[None]:
+    token = SPEC.set(spec)
+    try:
+        yield
+    finally:
+        SPEC.reset(token)
 
 
 def normalised(spec: Any) -> Spec:
@@ -61,6 +72,17 @@ class NamedCut(NamedTuple):
         return jax.lax.dynamic_slice_in_dim(x, self.start, self.length, axis)
 
 
+def padded(spec: Spec, rank: int) -> Spec:
+    return (*spec, *[()] * rank)[:rank]
+
+
 def cuts(spec: Spec, shape: Shape) -> Cuts:
-    padded = (*spec, *[()] * len(shape))
-    return tuple(NamedCut(x, n) if x else None for x, n in zip(padded, shape, strict=False))
+    pairs = zip(padded(spec, len(shape)), shape, strict=True)
+    return tuple(NamedCut(names, n) if names else None for names, n in pairs)
+
+
+def refuse(function: str, spec: Spec, axis: int) -> NoReturn:
+    raise ValueError(
+        f"across: {spec[axis][0]!r} divides axis {axis}, but {function} needs all of that axis "
+        "on each device. Pass jax.lax.all_gather of the arrays, and leave the axis out of spec."
+    )

@@ -10,14 +10,15 @@ import torch
 from torch.compiler import is_compiling
 from torch.utils.checkpoint import checkpoint
 
-from xploss._backends.base import KERNEL_DTYPES, Backend
+from xploss._backends.base import KERNEL_DTYPES
 from xploss._backends.linear import portable
 from xploss._backends.linear.sweep import Products
+from xploss._backends.per_shard import Sharding, Work
 from xploss._backends.prepare import prepare
 from xploss._backends.torch import gate, memory
 from xploss._backends.torch import linear as chunked
 from xploss._backends.torch.compiled import emit
-from xploss._backends.torch.fused import Runner, differentiated
+from xploss._backends.torch.fused import Runner, differentiated, unserved
 from xploss._core.call import SETTINGS, Call, Definition, Values, Wanted
 from xploss._core.domains import SPECIAL
 from xploss._core.engine import STATE, note
@@ -25,7 +26,7 @@ from xploss._core.linear import HEAD_OPERANDS, Job
 from xploss._core.types import Array, Value
 
 
-class Torch(Backend):
+class Torch(Sharding):
     def owns(self, value: Any) -> bool:
         return isinstance(value, torch.Tensor)
 
@@ -94,11 +95,7 @@ class Torch(Backend):
 
     def _route(self, call: Call, operands: Values, differentiable: Collection[str]) -> bool:
         """Whether a kernel runs the call, given the operands that it can give gradients for."""
-        reason = self._obstacle(call, operands)
-        for name in differentiated(operands):
-            if name not in differentiable:
-                reason = reason or f"{name} requires a gradient"
-        if reason:
+        if reason := self._obstacle(call, operands) or unserved(operands, differentiable):
             note(call.definition.name, "portable", reason)
             return False
         kind = operands[call.frame.slots[0].name].device.type
@@ -153,6 +150,11 @@ class Torch(Backend):
             value = function(*arrays)
             return value.detach(), torch.autograd.grad(value, arrays, torch.ones_like(value))
 
+    def per_shard(self, work: Work, operands: Values) -> list[Array]:
+        if gate.is_sharded(operands):
+            return list(_sharded().per_shard(self, work, operands))
+        return work.run(self, operands, None)
+
     def on_cpu(self, array: Array) -> bool:
         return bool(array.is_cpu)
 
@@ -169,10 +171,8 @@ class Torch(Backend):
 
     def linear(self, job: Job, operands: Values) -> list[Array]:
         by, tensors = differentiated(operands), [x for x in operands.values() if self.owns(x)]
-        reason = ""
-        if others := [name for name in by if name not in HEAD_OPERANDS]:
-            reason = f"{others[0]} requires a gradient"
-        elif any(type(x) not in gate.PLAIN or x.is_meta for x in tensors):
+        reason = unserved(operands, HEAD_OPERANDS)
+        if not reason and any(type(x) not in gate.PLAIN or x.is_meta for x in tensors):
             reason = "the tensors are not plain ones"
         if is_compiling():
             run = chunked.compiled if not reason and gate.compiles_plainly() else None
@@ -180,7 +180,7 @@ class Torch(Backend):
         if reason := reason or gate.transformation() or self.refusal():
             note(job.name, "portable", reason)
             return portable.run(self, job, operands)
-        return chunked.eager(job, operands, by)
+        return chunked.eager(self, job, operands, by)
 
     def products(self) -> Products:
         return chunked.Products(eager=True)

@@ -5,7 +5,7 @@ pass brings. So the forward kernel writes it, and backward hands it over.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
@@ -70,6 +70,12 @@ def differentiated(operands: Values) -> tuple[str, ...]:
     if not torch.is_grad_enabled():
         return ()
     return tuple(name for name, x in operands.items() if getattr(x, "requires_grad", False))
+
+
+def unserved(operands: Values, differentiable: Collection[str]) -> str:
+    """Why a kernel that gives only these gradients will not do, or "" if it will."""
+    others = [name for name in differentiated(operands) if name not in differentiable]
+    return f"{others[0]} requires a gradient" if others else ""
 
 
 class XplossKernel(torch.autograd.Function):  # type: ignore[misc]

@@ -1,5 +1,6 @@
 """Which axis of a call each dimension of a device mesh divides."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -35,6 +36,7 @@ class Layout:
     """A call of `shape`, whose operands run along the axes in `own`.
 
     The axis `row` is divided only into consecutive runs that are not empty, and otherwise gathered.
+    Where two operands want one mesh dimension, the one with the smaller shards is gathered.
     """
 
     def __init__(
@@ -51,12 +53,13 @@ class Layout:
         """By mesh dimension: the placement, on the call's axes."""
         self.runs = [(0, n) for n in shape]
         """The start and length of this device's part of each axis, unless that is strided."""
-        shortest = list(shape)
+        shortest, led = list(shape), leaders(own)
+        names = [name for name in led if isinstance(operands[name], DTensor)]
+        names = sorted(names, key=lambda name: -_shard_size(operands[name]))
         for dim, (count, here) in enumerate(zip(mesh.shape, mesh.get_coordinate(), strict=True)):
-            for name, led in leaders(own).items():
-                x = operands[name]
-                found = x.placements[dim] if isinstance(x, DTensor) and count > 1 else None
-                axes = [axis for axis, at in led.items() if at == getattr(found, "dim", None)]
+            for name in names if count > 1 else ():
+                found = operands[name].placements[dim]
+                axes = [axis for axis, at in led[name].items() if at == getattr(found, "dim", None)]
                 if not axes:
                     continue
                 axis = axes[0]
@@ -108,9 +111,18 @@ class Layout:
         return x
 
     def joined(self, x: Array, axes: Sequence[int]) -> Array:
-        """The DTensor that has these axes of the call, given this device's shard."""
+        """The DTensor whose first axes are these of the call, given this device's shard."""
         placements = self.placements({axis: at for at, axis in enumerate(axes)})
-        return joined(x, self.mesh, placements, tuple(self.shape[axis] for axis in axes))
+        shape = (*(self.shape[axis] for axis in axes), *x.shape[len(axes) :])
+        return joined(x, self.mesh, placements, shape)
+
+
+def _shard_size(x: Array) -> Any:
+    """On average, so that all devices agree."""
+    counts = [
+        n for n, p in zip(x.device_mesh.shape, x.placements, strict=True) if hasattr(p, "dim")
+    ]
+    return x.numel() // math.prod(counts)
 
 
 def _chunk(size: int, count: int, index: int) -> tuple[int, int]:

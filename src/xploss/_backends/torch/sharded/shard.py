@@ -1,7 +1,7 @@
 """Runs a call on one device's shards, and exchanges the totals that it needs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import array_api_compat.torch
@@ -11,13 +11,14 @@ from xploss._backends.base import Backend
 from xploss._backends.prepare import prepare
 from xploss._backends.shards import Cuts, across, whole
 from xploss._backends.torch import Torch, gate, memory
-from xploss._backends.torch.fused import differentiated
+from xploss._backends.torch.fused import differentiated, unserved
 from xploss._backends.torch.sharded.cuts import Shared, Summed, all_reduce
 from xploss._compiler.interpret import interpret
 from xploss._compiler.record import record
 from xploss._compiler.rounds import COUNT, START, Round, rounds
 from xploss._core.call import EVERYTHING, ROW, Call, Definition, Frame, Space, Values, Wanted
 from xploss._core.engine import note
+from xploss._core.linear import Job
 from xploss._core.types import Array
 
 
@@ -50,6 +51,10 @@ class Shard(Torch):
     def unchecked(self, definition: Definition, arguments: Values) -> Array:
         return self._portable(*prepare(self, definition, arguments))
 
+    @torch.compiler.disable(reason="a compiled loop over chunks would keep all their logits")  # type: ignore[untyped-decorator]
+    def linear(self, job: Job, operands: Values) -> list[Array]:
+        return super().linear(job, operands)
+
     def _portable(self, call: Call, operands: Values) -> Array:
         result, dims = self.formula(call, operands), self.copies(call.frame)
         if not dims or not result.requires_grad:
@@ -57,27 +62,23 @@ class Shard(Torch):
         # Inside the formula each device has a part of every gradient, so the result is shared out.
         return Summed.apply(result / math.prod([self.mesh.shape[d] for d in dims]), self.mesh, dims)
 
-    def _unfit(self, call: Call, slopes: Sequence[str]) -> str:
-        """Why `call` cannot run in rounds. All devices agree on this, whatever their shards."""
-        others = [
-            f"{name} requires a gradient" for name in slopes if name not in call.frame.dense()
-        ]
+    def _fits(self, call: Call, operands: Values, differentiable: Collection[str]) -> bool:
+        """Whether `call` runs in rounds. All devices agree on this, whatever their shards."""
         undivided = call._replace(frame=whole(call.frame, self.cuts))
-        reason = gate.transformation() or self.obstacle(undivided) or "".join(others[:1])
+        reason = gate.transformation() or self.obstacle(undivided)
+        reason = reason or unserved(operands, differentiable)
         if reason and not torch.compiler.is_compiling():
             note(call.definition.name, "portable", reason)
-        return reason
+        return not reason
 
     def value(self, call: Call, operands: Values) -> Array:
-        slopes = differentiated(operands)
-        if self._unfit(call, slopes):
+        if not self._fits(call, operands, call.frame.dense()):
             return self._portable(call, operands)
+        slopes = differentiated(operands)
         return XplossShard.apply(self, call, operands, slopes, *(operands[n] for n in slopes))
 
     def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
-        if self._unfit(call, [*wanted.slopes, *differentiated(operands)]) or differentiated(
-            operands
-        ):
+        if set(wanted.slopes) - call.frame.dense() or not self._fits(call, operands, ()):
             return self.derived(call, operands, wanted)
         return self.in_rounds(call, operands, wanted, {})
 
