@@ -166,10 +166,11 @@ def test_a_perfect_fit_of_few_samples_is_drawn_on_the_given_axes(plot, pyplot, d
 ONES = np.ones((3, 2))
 MISTAKES = {
     "plot.losses: got no loss": lambda plot: plot.losses(),
-    "plot.losses: got str": lambda plot: plot.losses("mse"),
+    "plot.losses: 'mse' is not": lambda plot: plot.losses("mse"),
     "plot.losses: ax holds 1": lambda plot: plot.losses(xploss.mse, ax=object()),
     "plot.losses: target has shape": lambda plot: plot.losses(xploss.mse, target=TARGET),
-    "cosine_distance gives one loss": lambda plot: plot.losses(xploss.cosine_distance),
+    "plot.losses: sse is not": lambda plot: plot.losses(xploss.sse),
+    "plot.losses: cosine_distance is not": lambda plot: plot.losses(xploss.cosine_distance),
     "plot.squares: x has shape": lambda plot: plot.squares(X[:2], X, target=X),
     "plot.squares: x has dtype": lambda plot: plot.squares(list("abc"), X, target=X),
     "Pass one column": lambda plot: plot.squares(ONES, ONES, target=ONES),
@@ -186,3 +187,16 @@ def test_a_mistake_is_named_before_a_figure_opens(plot, pyplot, message):
         MISTAKES[message](plot)
 
     assert pyplot.get_fignums() == []
+
+
+def test_a_users_loss_is_drawn_inside_its_domain(plot):
+    @xploss.elementwise_loss(domains={"prediction": (-1, np.inf)})
+    def cauchy(xp, prediction, target):
+        return xp.log1p((prediction - target) ** 2)
+
+    values, slopes = plot.losses(cauchy)
+
+    error, loss = artist(values, "cauchy").get_data()
+    assert -1 < error[0] < 0
+    assert_allclose(loss, np.log1p(error**2))
+    assert_allclose(artist(slopes, "cauchy").get_ydata(), 2 * error / (1 + error**2))

@@ -15,11 +15,11 @@ import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.colors import to_rgba
 
 from xploss._core.engine import engine
-from xploss._core.registry import REGISTRY
 from xploss._core.types import Array, Selection
-from xploss._patterns import shapes
+from xploss._patterns import Elementwise, shapes
 from xploss._tools import value_and_grad
 from xploss.losses._regression import mse
 from xploss.scores._errors import residual, rmse, sse
@@ -58,11 +58,11 @@ def losses(
     curves: list[tuple[str, Loss]] = []
     for given in functions:
         curves += given.items() if isinstance(given, Mapping) else [(_label(given), given)]
-    if not curves or not all(callable(loss) for _, loss in curves):
-        got = ", ".join(type(loss).__name__ for _, loss in curves) or "no loss"
+    if not curves:
         raise TypeError(
-            f"plot.losses: got {got}. Pass losses, as in losses(xploss.mse, xploss.mae)."
+            "plot.losses: got no loss. Pass some, as in losses(xploss.mse, xploss.mae)."
         )
+    definitions = [_definition(loss) for _, loss in curves]
     if ax is not None and np.shape(ax) != (2,):
         raise TypeError(
             f"plot.losses: ax holds {np.size(ax)} axes, but losses and slopes need one each. "
@@ -72,8 +72,9 @@ def losses(
     if target.size != 1:
         raise ValueError(f"plot.losses: target has shape {target.shape}. Pass one number.")
     target = float(target.item())
-    grid = _around(target, curves) if prediction is None else np.sort(_host(prediction), axis=None)
-    results = [(label, *_curve(label, loss, grid, target)) for label, loss in curves]
+    grid = _around(target, definitions) if prediction is None else _host(prediction)
+    grid = np.sort(grid, axis=None).astype(float)
+    results = [(label, *_curve(loss, grid, target)) for label, loss in curves]
 
     left, right = _new(2) if ax is None else ax
     for (label, value, slope), dashes in zip(results, cycle(_DASHES)):
@@ -118,11 +119,11 @@ def squares(
 
     ax = _new(1) if ax is None else ax
     shade = min(0.22, 2 / np.sqrt(x.size))
-    style = {"facecolor": (_ERROR, shade), "edgecolor": (_ERROR, 3 * shade), "linewidth": 0.8}
+    style = {"facecolor": to_rgba(_ERROR, shade), "edgecolor": to_rgba(_ERROR, 3 * shade)}
     ax.plot(x, target, "o", color=_DATA, markersize=_dot(x.size), zorder=3, label="target")
     ax.plot(x, prediction, color=_ink(), linewidth=1.5, zorder=3, label="prediction")
     ax.vlines(x, prediction, target, color=_DATA, linewidth=_dot(x.size) / 4, label="residual")
-    ax.add_collection(PolyCollection(corners, label="squared error", **style))
+    ax.add_collection(PolyCollection(corners, label="squared error", linewidth=0.8, **style))
     ax.autoscale_view()
     title = f"SSE = {sse(prediction, target):.4g}    MSE = {mse(prediction, target):.4g}"
     _finish(ax, title=title, aspect=aspect)
@@ -167,7 +168,7 @@ def residuals(
         ax.vlines(across, 0, error, color=_DATA, linewidth=_dot(error.size) / 4)
     dots = {"markersize": _dot(error.size), "markeredgewidth": 0, "alpha": 1 if few else 0.5}
     ax.plot(across, error, "o", color=_DATA, rasterized=not few, **dots)
-    style = {"facecolor": (_ERROR, 0.14), "edgecolor": _ERROR, "linewidth": 0.8}
+    style = {"facecolor": to_rgba(_ERROR, 0.14), "edgecolor": _ERROR, "linewidth": 0.8}
     band = ax.axhspan(-size, size, label="±RMSE", zorder=0 if few else 3, **style)
     reach = 1.3 * max(np.abs(error).max(), size) or 1.0  # with room for the legend
     _finish(
@@ -217,32 +218,34 @@ def _samples(name: str, mask: Array | None, **given: Array) -> tuple[dict[str, A
 
 def _label(loss: Any) -> str:
     if not isinstance(loss, partial):
-        return getattr(loss, "__name__", type(loss).__name__)
+        return getattr(loss, "__name__", repr(loss))
     options = (f"{name}={_host(value)}" for name, value in loss.keywords.items())
     return f"{_label(loss.func)}({', '.join(options)})"
 
 
-def _around(target: float, curves: Sequence[tuple[str, Loss]]) -> Array:
+def _definition(loss: Loss) -> Elementwise:
+    definition = getattr(getattr(loss, "func", loss), "definition", None)
+    if not isinstance(definition, Elementwise) or "reduction" not in definition.keywords:
+        raise TypeError(
+            f"plot.losses: {_label(loss)} is not an element-wise loss, so it has no curve. "
+            "Pass one such as xploss.huber, a partial of one, or your own from elementwise_loss."
+        )
+    return definition
+
+
+def _around(target: float, definitions: Sequence[Elementwise]) -> Array:
     """Predictions near `target`. They stop short of a domain's edge, where a loss may diverge."""
     low, high = target - 3, target + 3
-    inner = {getattr(loss, "func", loss) for _, loss in curves}
-    for entry in REGISTRY.values():
-        if entry.function in inner and (domain := entry.definition.domains.get("prediction")):
+    for definition in definitions:
+        if domain := definition.domains.get("prediction"):
             gap = 0.04 * min(domain.high - domain.low, 5)
             low, high = max(low, domain.low + gap), min(high, domain.high - gap)
     return np.linspace(low, high, 601)
 
 
-def _curve(label: str, loss: Loss, grid: Array, target: float) -> tuple[Array, Array]:
+def _curve(loss: Loss, grid: Array, target: float) -> tuple[Array, Array]:
     with engine("portable"):  # too few points to be worth compiling a kernel
-        value, slope = value_and_grad(loss)(
-            grid.astype(float), target=np.full(grid.shape, target), reduction="none"
-        )
-    if tuple(value.shape) != grid.shape:
-        raise ValueError(
-            f"plot.losses: {label} gives one loss for a whole row, so it has no curve. "
-            "Pass an element-wise loss, such as xploss.huber or xploss.sigmoid_cross_entropy."
-        )
+        value, slope = value_and_grad(loss)(grid, np.full_like(grid, target), reduction="none")
     return _host(value), _host(slope)
 
 
