@@ -47,7 +47,9 @@ def test_signatures_are_optaxs_and_functions_pickle():
 
 
 def test_other_names_are_optaxs_own():
-    assert (ours.adam, ours.smooth_labels, ours.losses) == (optax.adam, PEER.smooth_labels, ours)
+    assert (ours.adam, ours.losses.l2_loss) == (optax.adam, ours.l2_loss)
+    for name in LEFT_OUT:
+        assert getattr(ours, name) is getattr(ours.losses, name) is getattr(PEER, name)
     assert not hasattr(ours, "l3_loss")
 
 

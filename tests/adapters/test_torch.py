@@ -115,7 +115,7 @@ def on_kernels(name, seed):
     return xploss.explain(getattr(F, name), *args, **options).path
 
 
-@pytest.mark.parametrize("name", sampled(ON_KERNELS, ["mse_loss", "gaussian_nll_loss", "ctc_loss"]))
+@pytest.mark.parametrize("name", sampled(ON_KERNELS, ["mse_loss", "gaussian_nll_loss"]))
 def test_the_kernels_run_and_match(name):
     assert on_kernels(name, 0) == "numba"
 
@@ -257,11 +257,14 @@ def test_the_adaptive_softmax_matches(rows):
 
     with xploss.engine("portable"):
         assert_same(results(ours), results(theirs))
+        if rows == (40,):
+            compiled = torch.compile(ours, fullgraph=True, backend="eager")
+            assert_same(results(compiled), results(theirs))
         with pytest.raises(ValueError, match=r"WithLoss: target.* is 20, .* below n_classes"):
             ours(x, torch.full_like(y, 20))
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", sampled(CASES, CASES.keys() - {"ctc_loss"}))
 @pytest.mark.parametrize("seed", sampled([0, 1, 2], [0]))
 def test_modules_compile_into_one_graph(name, seed):
     ours, theirs, args = modules(name, seed)
@@ -281,6 +284,14 @@ def test_a_compiled_step_takes_new_batch_sizes_under_autocast():
         args = torch.randn(rows, 3).bfloat16(), torch.rand(rows, 3), torch.rand(3)
         with torch.autocast("cpu"):
             assert_same([compiled(F, *args)], [step(PEER, *args)])
+
+
+@pytest.mark.exhaustive
+def test_inductor_runs_a_large_loss_that_only_torch_has():
+    torch.manual_seed(0)
+    args = torch.rand(1 << 16, requires_grad=True), torch.rand(1 << 16)
+    compiled = torch.compile(nn.BCELoss(reduction="sum"), fullgraph=True, dynamic=False)
+    assert_same(outcome(compiled, args, {}), outcome(torch.nn.BCELoss(reduction="sum"), args, {}))
 
 
 def test_a_segmentation_net_trains_as_with_torchs_loss():

@@ -104,7 +104,7 @@ def selected(
 
 
 def labelled(
-    loss: Callable[..., Array], scores: Array, labels: Array, axis: int = -1, kept: Array = True
+    loss: Callable[..., Array], scores: Array, labels: Array, axis: int = -1, kept: Array = None
 ) -> Array:
     """`loss` against labels that index as JAX does: from the end if negative, NaN past it.
 
@@ -124,5 +124,6 @@ def labelled(
     labels = jnp.broadcast_to(labels, entries).astype(int)
     labels = jnp.where(labels < 0, labels + classes, labels)
     stray = (labels < 0) | (labels >= classes)
-    losses = unreduced(loss, scores, labels, class_axis=axis, ignore_index=None, mask=kept & ~stray)
-    return jnp.where(kept & stray, jnp.nan, losses)
+    own = {"class_axis": axis, "ignore_index": None, "mask": kept}
+    losses = unreduced(loss, scores, jnp.where(stray, 0, labels), **own)
+    return jnp.where(stray if kept is None else kept & stray, jnp.nan, losses)
