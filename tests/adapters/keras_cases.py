@@ -17,6 +17,8 @@ if ON_JAX:
 
     jax.config.update("jax_disable_most_optimizations", True)  # compiling is most of the cost
 
+eager = pytest.mark.skipif(ON_JAX, reason="torch checks this, and compiles nothing for it")
+
 REDUCTIONS = ["sum_over_batch_size", "mean", "mean_with_sample_weight", "sum", "none", None]
 LOSSES = {
     # class: function, and the kind of data

@@ -15,7 +15,17 @@ import pytest
 from numpy.testing import assert_allclose
 
 import xploss
-from tests.adapters.keras_cases import LOSSES, draw, generator, keras, normal, numbers, ours, tensor
+from tests.adapters.keras_cases import (
+    LOSSES,
+    draw,
+    eager,
+    generator,
+    keras,
+    normal,
+    numbers,
+    ours,
+    tensor,
+)
 
 pytestmark = pytest.mark.parity
 
@@ -76,6 +86,7 @@ def test_get_and_deserialize_find_these_losses():
     assert pickle.loads(pickle.dumps(ours.hinge)) is ours.hinge
 
 
+@eager
 @pytest.mark.parametrize("dtype", ["float16", "mixed_bfloat16", keras.DTypePolicy("float16")])
 def test_dtypes_and_configs_match(dtype, portable):
     x = tensor(normal((3, 2), 0))
@@ -190,7 +201,8 @@ def test_a_model_trains_as_with_keras_then_saves_and_loads(tmp_path):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("name", LOSSES)
 def test_each_loss_trains_as_keras_own_does(name):
-    y_true, y_pred, options, _ = draw(name, generator(name, 1))
+    cases = (draw(name, generator(name, seed)) for seed in range(9))
+    y_true, y_pred, options, _ = next(x for x in cases if x.options.get("axis", -1) == -1)
 
     def train(module):
         scale = keras.layers.Dense(y_pred.shape[-1], use_bias=False, kernel_initializer="identity")

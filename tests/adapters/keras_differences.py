@@ -10,10 +10,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import xploss
-from tests.adapters.keras_cases import ON_JAX, keras, numbers, ours, tensor
+from tests.adapters.keras_cases import ON_JAX, eager, keras, numbers, ours, tensor
 
 pytestmark = pytest.mark.parity
-eager = pytest.mark.skipif(ON_JAX, reason="Keras does the same on both backends")
 
 LOGITS, CLIPPED = {"from_logits": True}, -log(1e-7)
 FOCAL = {"alpha": 1.0, **LOGITS}

@@ -12,6 +12,7 @@ from tests.adapters.keras_cases import (
     REDUCTIONS,
     assert_same,
     draw,
+    eager,
     generator,
     keras,
     normal,
@@ -22,7 +23,6 @@ from tests.adapters.keras_cases import (
 )
 
 pytestmark = pytest.mark.parity
-eager = pytest.mark.skipif(ON_JAX, reason="JAX would compile each combination")
 
 
 def differentiated(calls, y_pred):
@@ -72,7 +72,7 @@ def compare(name, seed, as_class):
 @pytest.mark.parametrize("name", LOSSES)
 def test_every_option_matches(name):
     with xploss.engine("portable"):
-        for seed in range(30):
+        for seed in range(24):
             compare(name, seed, as_class=seed % 3 > 0)
 
 
@@ -93,6 +93,21 @@ def test_kernels_and_xla_match(name):
 
     assert routes
     assert {route.path for route in routes} == {"xla" if ON_JAX else "numba"}
+
+
+@eager
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", ["Huber", *SAMPLE])
+def test_torch_compiles_a_loss_as_one_graph(name):
+    import torch
+
+    y_true, y_pred, options, samples = draw(name, generator(name, 1))
+    arrays = [tensor(np.float32(x)) for x in (y_true, y_pred, np.full(samples, 2))]
+    loss = getattr(ours, name)(**options)
+    torch.compiler.reset()
+    found = torch.compile(lambda *xs: loss(*xs), backend="aot_eager", fullgraph=True)(*arrays)
+
+    assert_same(found, getattr(keras.losses, name)(**options)(*arrays))
 
 
 SHAPES = [

@@ -40,10 +40,12 @@ class Terms(NamedTuple):
 
 def known(losses: Array, mask: Array | None = None) -> Terms:
     """Losses that are computed already, one for each sample."""
-    return Terms(partial(_reduced, losses), tuple(losses.shape), mask=mask)
+    return Terms(partial(reduced, losses), tuple(losses.shape), mask=mask)
 
 
-def _reduced(losses: Array, **keywords: Any) -> Array:
+def reduced(losses: Array, **keywords: Any) -> Array:
+    if keywords.keys() == {"reduction"}:  # which is only ever "none"
+        return losses
     return evaluate(_KNOWN, {"target": losses, **keywords})
 
 
@@ -111,13 +113,15 @@ def reduce(
         weight = 1.0 if "weight" not in keywords else given.widened(keywords["weight"])
         keywords["weight"] = terms.factor * weight
 
-    width = float(math.prod(entries[axis] for axis in averaged))
+    width = float(math.prod([entries[axis] for axis in averaged]))  # Dynamo needs a list
     # Keras hands a lone loss and an empty batch back as they are, whatever the reduction.
     if reduction is not None and reduction != "none" and shape not in ((), (0,)):
         divisor = _divisor(given, reduction, shape, **selection)
         keywords["denominator"], shape = divisor if width == 1 else width * divisor, ()
-    else:
-        keywords |= {"axis": averaged, "denominator": width} if averaged else {"reduction": "none"}
+    elif not averaged:
+        keywords["reduction"] = "none"
+    else:  # each number that JAX is passed costs an eager call a transfer
+        keywords |= {"axis": averaged, "denominator": width if keywords else None}
     try:
         return given.reshaped(terms.core(**keywords), shape)
     except (TypeError, ValueError) as error:

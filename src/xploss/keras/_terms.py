@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from xploss._core.types import Array, Axis, Shape
 from xploss._patterns import shapes
 from xploss.keras._arguments import Arguments
-from xploss.keras._reduce import Terms, known
+from xploss.keras._reduce import Terms, known, reduced
 
 Core: TypeAlias = Callable[..., Array]
 
@@ -32,7 +32,7 @@ def rows(given: Arguments, core: Core, axis: Axis = -1, **options: Any) -> Terms
     kept = tuple(i for i in range(len(shape)) if i not in axes)
     entries = tuple(shape[i] for i in kept)
     if axes != (len(shape) - 1,):
-        flat = (*entries, math.prod(shape[i] for i in axes))
+        flat = (*entries, math.prod([shape[i] for i in axes]))
         pair = tuple(xp.reshape(xp.permute_dims(x, kept + axes), flat) for x in pair)
     return Terms(partial(core, *pair, **options), entries)
 
@@ -103,14 +103,14 @@ def overlaps(given: Arguments, core: Core, axis: Axis, **options: Any) -> Terms:
     shape = tuple(prediction.shape)
     axes = shapes.reduced_axes(given.function, axis, shape)
 
-    def reduced(mask: Any = None, **keywords: Any) -> Array:
-        keep = mask
-        for position in sorted(axes) if mask is not None else ():
-            keep = given.xp.expand_dims(keep, axis=position)
-        losses = core(prediction, target, axis=axes, mask=keep, **options)
-        return known(losses).core(mask=mask, **keywords)
+    def scored(**keywords: Any) -> Array:
+        mask = keywords.get("mask")
+        if mask is not None:
+            for position in sorted(axes):
+                mask = given.xp.expand_dims(mask, axis=position)
+        return reduced(core(prediction, target, axis=axes, mask=mask, **options), **keywords)
 
-    return Terms(reduced, tuple(n for i, n in enumerate(shape) if i not in axes))
+    return Terms(scored, tuple(n for i, n in enumerate(shape) if i not in axes))
 
 
 def _flat(given: Arguments, labels: Array) -> Array:
