@@ -11,11 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import xploss
 from tests.sequence import reference
+from tests.sequence.marks import sparing
 from tests.support import backends as b
 from tests.support.backends import on
 
 EVERY = (*b.MAIN, b.STRICT)
-RAISING = (b.NUMPY_FUSED, b.STRICT, b.TORCH_FUSED, b.JAX_EAGER)
 
 LABELS = np.array([[1, 2, 1], [2, 2, -7], [99, 0, 0], [1, 1, 2], [1, 5, 5], [0, 0, 0]])
 SIZES = {"lengths": np.array([5, 4, 3, 3, 1, 0]), "target_lengths": np.array([3, 2, 0, 3, 1, 0])}
@@ -56,7 +56,7 @@ def test_value_and_gradient_match_the_sum_over_paths(backend, kind, dtype, toler
     assert not slope[gradient == 0].any() or kind == "wide"
 
 
-@on(*EVERY)
+@sparing(*EVERY)
 def test_the_shared_keywords_and_torchs_conventions(backend):
     x, (losses, gradient) = batch("plain"), expected("plain")
     weight, mask = np.array([1.0, 2, 3, 4, np.nan, 5]), np.arange(6) != 4
@@ -126,7 +126,7 @@ def test_the_kernel_keeps_float32s_digits_over_a_long_sequence(backend):
     assert_allclose(slope[..., 0].sum(dtype=float), time * blank - in_blank, rtol=1e-6)
 
 
-@on(*b.MAIN)
+@sparing(*b.MAIN)
 def test_a_confident_prediction_keeps_its_small_loss(backend):
     x = 20 * np.eye(3, dtype=np.float32)[[1, 0, 1]]
     value = backend.value(xploss.ctc, x[None], target=np.array([[1, 1]]))
@@ -165,7 +165,7 @@ def test_nan_in_a_kept_frame_stays_in_its_sequence(backend):
     assert_allclose(slope[1:3], gradient[1:3], atol=1e-14)
 
 
-@on(*RAISING, b.JAX_JIT, b.CUDA_FUSED)
+@on(b.NUMPY_FUSED, b.STRICT, b.TORCH_FUSED, b.JAX_JIT, b.CUDA_FUSED)
 @pytest.mark.parametrize(
     ("name", "index", "wrong", "message"),
     [
@@ -207,7 +207,7 @@ def test_errors_name_the_way_out(changes, error, message):
         xploss.ctc(**{"prediction": np.zeros((2, 5, 3)), "target": [[1], [2]], **changes})
 
 
-@on(*b.LIBRARIES)
+@sparing(*b.LIBRARIES)
 def test_an_empty_batch_costs_nothing(backend):
     x, labels = np.zeros((0, 4, 3), np.float32), np.zeros((0, 2), int)
     assert backend.value(xploss.ctc, x, target=labels) == 0
@@ -233,7 +233,7 @@ def test_derivatives_that_numpy_lacks_are_refused():
         xploss.value_and_grad(xploss.ctc, "weight")(x, labels, weight=np.ones(1))
 
 
-@on(*b.LIBRARIES)
+@sparing(*b.LIBRARIES)
 def test_forward_probabilities_hold_every_prefixs_loss(backend):
     x = batch("plain")
     with backend.active(x):

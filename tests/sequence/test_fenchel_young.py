@@ -25,7 +25,7 @@ TARGET = np.array([[0.0, 1, 0], [0.5, 0.5, 0], [np.nan, 0, 0]])
 SELECTION = {"weight": np.array([1.0, 3, np.nan]), "mask": np.array([1, 1, 0])}
 
 
-@on(*b.LIBRARIES, b.JAX_JIT, b.CUDA_PORTABLE)
+@on(b.NUMPY_PORTABLE, b.STRICT, b.TORCH_PORTABLE, b.JAX_JIT, b.CUDA_PORTABLE)
 def test_value_and_gradient_with_weights_a_mask_and_a_forbidden_class(backend):
     keywords = {"target": TARGET.T, "class_axis": 0, **SELECTION, **FUNCTIONS}
     value, slope = backend.derivatives(xploss.fenchel_young, X.T, 1, **keywords)

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import xploss
+from tests.support.process import run_python
 
 jax = pytest.importorskip("jax")
 pytestmark = pytest.mark.jax
@@ -43,3 +44,31 @@ def test_ntxent_at_32768_plans_for_a_sliver_of_the_similarities():
     lowered = step.lower(*(jax.ShapeDtypeStruct(*s) for s in shapes))
     assert "HIGHEST" in lowered.as_text()
     assert lowered.compile().memory_analysis().temp_size_in_bytes < 4 * count**2 / 10
+
+
+@pytest.mark.exhaustive
+def test_a_sharded_batch_gives_the_same():
+    program = """
+        import jax, numpy as np, xploss
+        from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
+
+        rng = np.random.default_rng(0)
+        cases = [
+            (xploss.ctc, rng.normal(size=(4, 6, 3)), rng.integers(1, 3, (4, 2))),
+            (xploss.ctc, rng.normal(size=(4, 6, 9)), rng.integers(1, 9, (4, 2))),
+            (xploss.ntxent, rng.normal(size=(8, 3)), np.arange(8) // 2),
+        ]
+        mesh = jax.make_mesh((2,), ("batch",), (AxisType.Auto,))
+        for loss, *arrays in cases:
+            sharded = jax.device_put(arrays, NamedSharding(mesh, P("batch")))
+            mapped = jax.shard_map(
+                lambda *xs: jax.lax.pmean(loss(*xs), "batch"), mesh=mesh, in_specs=P("batch"),
+                out_specs=P(),
+            )
+            step = xploss.value_and_grad(loss)
+            halves = [step(*xs)[1] for xs in zip(*(np.split(x, 2) for x in arrays))]
+            right = step(*arrays)[1], np.concatenate(halves) / 2
+            for function, expected in zip((loss, mapped), right):
+                print(np.allclose(jax.jit(jax.grad(function))(*sharded), expected, atol=1e-4))
+    """
+    assert run_python(program, JAX_NUM_CPU_DEVICES=2).split() == ["True"] * 6

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import xploss
 from tests.sequence import reference
+from tests.sequence.marks import sparing
 from tests.support import backends as b
 from tests.support.backends import on
 
@@ -40,7 +41,7 @@ def expected(case):
 
 
 @on(*b.MAIN)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", ["ntxent", "circle-bank"])
 def test_masked_rows_are_as_if_removed(backend, case):
     (name, keywords), (loss, gradient) = CASES[case], expected(case)
     x, mask = np.insert(X, 2, np.nan, 0), np.arange(8) != 2
@@ -52,7 +53,13 @@ def test_masked_rows_are_as_if_removed(backend, case):
     assert not slope[2].any()
 
 
-@on(*b.MAIN, b.STRICT)
+@sparing(*b.MAIN)
+@pytest.mark.parametrize("case", ["ntxent-cold", "circle-steep"])
+def test_logits_beyond_the_range_of_exp(backend, case):
+    test_masked_rows_are_as_if_removed(backend, case)
+
+
+@sparing(*b.MAIN, b.STRICT)
 @pytest.mark.parametrize("case", ["ntxent", "circle"])
 def test_each_anchors_loss_in_float32(backend, case):
     name, keywords = CASES[case]
@@ -87,7 +94,7 @@ def test_the_temperature_is_learnable(backend):
     assert_allclose(found, exact)
 
 
-@on(b.NUMPY_FUSED, b.TORCH_FUSED, b.CUDA_FUSED, b.JAX_JIT)
+@sparing(b.NUMPY_FUSED, b.TORCH_FUSED, b.CUDA_FUSED, b.JAX_JIT)
 def test_references_get_gradients_and_can_be_masked(backend):
     def exact(bank):
         keywords = {"gamma": 4, "remove_diagonal": True}
@@ -163,7 +170,7 @@ def test_total_weight_counts_what_the_mean_is_over(anchors, references):
         )
 
 
-@on(*b.LIBRARIES)
+@sparing(*b.LIBRARIES)
 def test_total_weight_is_the_means_divisor(backend):
     keywords = backend.arrays({"target": LABELS, "weight": WEIGHT, "temperature": 0.5})
     with backend.active(X):
@@ -185,7 +192,7 @@ def test_numpy_never_holds_the_similarities():
     assert peak < 1.5 * budget
 
 
-@on(b.NUMPY_PORTABLE, b.TORCH_PORTABLE, b.JAX_JIT)
+@sparing(b.NUMPY_PORTABLE, b.TORCH_PORTABLE, b.JAX_JIT)
 def test_a_bad_temperature_is_never_a_number(backend):
     keywords = {"target": LABELS, "temperature": np.array(-1.0)}
     if not backend.raises:

@@ -65,13 +65,16 @@ def test_ctc_matches_torchs_on_a_transposed_view(reduction):
     assert_close(*(step(lambda x, f=f: f(x).square().sum(), x) for f in (ours, theirs)))
 
 
-@each
-@pytest.mark.parametrize(
-    "compiler", ["aot_eager", pytest.param("inductor", marks=pytest.mark.exhaustive)]
-)
-def test_one_compiled_graph_gives_the_same(loss, compiler):
+@pytest.mark.parametrize("loss", [ctc, ntxent], ids=lambda loss: loss.__name__)
+def test_one_compiled_graph_gives_the_same(loss, compiler="aot_eager"):
     x = normal(*SHAPES[loss])
     assert_close(step(torch.compile(loss, fullgraph=True, backend=compiler), x), step(loss, x))
+
+
+@pytest.mark.exhaustive
+@each
+def test_inductor_gives_the_same(loss):
+    test_one_compiled_graph_gives_the_same(loss, "inductor")
 
 
 @pytest.mark.exhaustive
@@ -120,11 +123,13 @@ def test_torch_func_batches_and_pushes_forward(loss):
 
 @each
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_autocast_leaves_the_loss_in_float32(loss, dtype):
+@pytest.mark.parametrize("engine", ["auto", "portable"])
+def test_autocast_leaves_the_loss_in_float32(loss, dtype, engine):
     x = normal(*SHAPES[loss], dtype=dtype)
     expected = step(loss, x)
-    with torch.autocast("cpu"):
-        value, slope = step(loss, x)
+    with torch.autocast("cpu"), xploss.engine(engine):
+        value = loss(x.requires_grad_())
+    (slope,) = torch.autograd.grad(3 * value, x)
     assert (value.dtype, slope.dtype) == (torch.float32, dtype)
     assert_close((value, slope), expected)
 

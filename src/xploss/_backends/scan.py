@@ -28,6 +28,9 @@ def scan(
     if backend.name == "jax":
         from jax import lax
 
+        from xploss._backends.jax.shards import varied, varying
+
+        carry = varied(carry, frozenset().union(*map(varying, xs)))  # inside `shard_map`
         return lax.scan(body, carry, xs, reverse=reverse)  # type: ignore[no-any-return]
     if is_compiling(backend):
         from torch._higher_order_ops.scan import scan as traced

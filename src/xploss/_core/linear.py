@@ -26,7 +26,7 @@ class RowLoss(NamedTuple):
     predicts: bool = False
     """Whether each token's likeliest class is a further output."""
     exact: bool = False
-    """Whether float32 products keep all their bits, where an accelerator would drop some."""
+    """Whether products keep their operands' precision, under autocast and JAX's default too."""
 
 
 ROW_LOSSES: dict[str, RowLoss] = {}

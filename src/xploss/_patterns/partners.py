@@ -78,7 +78,8 @@ def checked(function: str, operands: Values, kinds: Mapping[str, Kind], frame: F
 
 def labelled(xp: Namespace, given: Values, remove_diagonal: bool) -> Values:
     """The operands of `Similarities` but its prediction and options, each along one axis."""
-    (count,), found = given["target"].shape, {}
+    (count,) = given["target"].shape
+    found: Values = {}
     kinds = {"target": "index", "reference_target": "index", "weight": "real"}
     for name in ("target", "mask", "weight", "reference_target", "reference_mask"):
         if name in given:
@@ -96,12 +97,12 @@ def divisor(xp: Namespace, counted: Counted, operands: Values) -> Array:
     """The mean's divisor for `labelled` operands. It sorts the labels, and compares no pairs."""
     labels, references = operands["target"], operands["reference_target"]
     keep = operands.get("reference_mask", xp.ones_like(references, dtype=xp.bool))
-    order = xp.argsort(references)
-    before = xp.cumulative_sum(xp.astype(keep, labels.dtype)[order], include_initial=True)
-    # `+ 0` makes the labels contiguous, or torch would warn.
-    ends = (xp.searchsorted(references[order], labels + 0, side=side) for side in ("left", "right"))
-    low, high = (before[end] for end in ends)
-    positives, negatives = high - low, before[-1] - (high - low)
+    count = xp.sum(xp.astype(keep, labels.dtype))
+    # Dropped references pass for label 0. `+ 0` makes the labels contiguous, or torch would warn.
+    ordered = xp.sort(xp.where(keep, references, 0))
+    low, high = (xp.searchsorted(ordered, labels + 0, side=side) for side in ("left", "right"))
+    positives = high - low - xp.where(labels == 0, references.shape[0] - count, 0)
+    negatives = count - positives
     if "position" in operands:
         size = min(labels.shape[0], references.shape[0])
         itself = xp.astype((labels[:size] == references[:size]) & keep[:size], labels.dtype)

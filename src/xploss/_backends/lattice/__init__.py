@@ -2,6 +2,7 @@
 gradient."""
 
 from collections.abc import Callable
+from functools import partial
 
 from xploss._backends.base import Backend
 from xploss._backends.lattice import portable, sweep
@@ -30,5 +31,5 @@ def with_slope(
     backend: Backend, name: str, logits: Array, lattice: Lattice
 ) -> tuple[Array, Callable[[Array], Array]]:
     """`losses`, and a function from a scale for each to their gradient, without autodiff."""
-    totals, *rest = sweep.forward(backend, name, logits, lattice, wanted=True)
-    return totals, lambda scales: sweep.backward(backend, logits, lattice.symbols, *rest, scales)
+    totals, leads, shares = sweep.forward(backend, name, logits, lattice, wanted=True)
+    return totals, partial(sweep.backward, backend, logits, lattice.symbols, leads, shares)

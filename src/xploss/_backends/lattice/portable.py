@@ -54,29 +54,38 @@ def _arrivals(backend: Backend, x: Array, skips: Array) -> tuple[Array, Array, A
     return x, _moved(xp, x, 1, _NEVER), backend.where(skips, _moved(xp, x, 2, _NEVER), _NEVER)
 
 
-def relative(backend: Backend, logits: Array, lattice: Lattice) -> tuple[Array, Array]:
+def gathered(backend: Backend, x: Array, symbols: Array) -> Array:
+    """For each frame and state, the element of `x` for the state's class."""
+    spread = backend.xp.broadcast_to(symbols[:, None, :], (*x.shape[:2], symbols.shape[1]))
+    return backend.xp.take_along_axis(x, spread, axis=2)
+
+
+def relative(
+    backend: Backend, logits: Array, lattice: Lattice, fan_out: Callable[..., Array] = gathered
+) -> tuple[Array, Array]:
     """Each state's logit less the lead's, of shape (batch, time, states), and the leads."""
     xp, where, (symbols, _, _, frames) = backend.xp, backend.where, lattice
     dtype = getattr(xp, backend.precision(backend.dtype_name(logits)))
-    spread = xp.broadcast_to(symbols[:, None, :], (*frames.shape, symbols.shape[1]))
     # The arithmetic is done on the classes or on the states, whichever are fewer.
     late = logits.shape[2] < symbols.shape[1]
     if late:
-        present = xp.any(_one_hot(backend, symbols, logits.shape[2]), axis=1, keepdims=True)
+        present = xp.any(one_hot(backend, symbols, logits.shape[2]), axis=1, keepdims=True)
         x = where(present, logits, _NEVER)
     else:
-        x = xp.take_along_axis(logits, spread, axis=2)
+        x = gathered(backend, logits, symbols)
     x = where(frames[..., None], xp.astype(x, dtype, copy=False), 0.0)
     best = xp.argmax(backend.detach(x), axis=2, keepdims=True)
     top = xp.take_along_axis(x, best, axis=2)
     x = where(x == math.inf, 0.0, where(x == _NEVER, _NEVER, x - top))
-    leads = xp.astype(best, symbols.dtype) if late else xp.take_along_axis(spread, best, axis=2)
-    return xp.take_along_axis(x, spread, axis=2) if late else x, where(
-        frames, leads[..., 0], UNUSED
-    )
+    leads = xp.astype(best[..., 0], symbols.dtype)
+    if late:
+        x = fan_out(backend, x, symbols)
+    else:
+        leads = xp.take_along_axis(symbols, leads, axis=1)
+    return x, where(frames, leads, UNUSED)
 
 
-def _one_hot(backend: Backend, labels: Array, classes: int) -> Array:
+def one_hot(backend: Backend, labels: Array, classes: int) -> Array:
     positions = backend.xp.arange(classes, dtype=labels.dtype, device=backend.device(labels))
     return labels[..., None] == positions
 
@@ -152,10 +161,15 @@ def joined(backend: Backend, surprises: Array, totals: Array) -> Array:
 
 
 def losses(
-    backend: Backend, logits: Array, lattice: Lattice, summed: Callable[..., Array] = total
+    backend: Backend,
+    logits: Array,
+    lattice: Lattice,
+    summed: Callable[..., Array] = total,
+    fan_out: Callable[..., Array] = gathered,
 ) -> Array:
+    """A backend may bring its own derivative rules for `total` and `gathered`."""
     with backend.quiet():
-        emissions, leads = relative(backend, logits, lattice)
+        emissions, leads = relative(backend, logits, lattice, fan_out)
         surprises = backend.unchecked(cross_entropy(), of_leads(logits, leads, reduction="none"))
         return joined(backend, surprises, summed(backend, emissions, lattice))
 
@@ -180,6 +194,6 @@ def redistributed(
     moves = (symbols[:, None, :] != leads[..., None]) & (leads[..., None] != UNUSED)
     moved = backend.where(moves, shares * scales[:, None, None], 0.0)
     # A product adds in one order on every device, which a scatter does not.
-    taken = moved @ xp.astype(_one_hot(backend, symbols, classes), moved.dtype)
+    taken = moved @ xp.astype(one_hot(backend, symbols, classes), moved.dtype)
     given = xp.sum(moved, axis=2, keepdims=True)
-    return slope + backend.where(_one_hot(backend, leads, classes), given, -taken)
+    return slope + backend.where(one_hot(backend, leads, classes), given, -taken)

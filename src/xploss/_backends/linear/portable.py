@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xploss._core.call import Values
 from xploss._core.linear import PER_TOKEN, Job, heads, row_arguments
@@ -27,6 +28,17 @@ def split(backend: Backend, job: Job, operands: Values) -> tuple[Values, Values]
     return tokens, shared
 
 
+def _exactly(backend: Backend, x: Array) -> Any:
+    """A context in which the library does not narrow a product's operands of its own accord."""
+    if backend.name == "jax":
+        import jax
+
+        return jax.default_matmul_precision("highest")
+    if backend.name == "torch" and not x.is_meta:
+        return backend.xp.autocast(x.device.type, enabled=False)
+    return nullcontext()
+
+
 def chunk_outputs(backend: Backend, job: Job, tokens: Values, shared: Values) -> list[Array]:
     xp, operands, row = backend.xp, tokens | shared, job.row
     product, mask = getattr(xp, job.product), operands.get("mask")
@@ -34,7 +46,8 @@ def chunk_outputs(backend: Backend, job: Job, tokens: Values, shared: Values) ->
     for role, (hidden, projection, bias) in heads(operands).items():
         x = operands[hidden] if mask is None else xp.where(mask[:, None], operands[hidden], 0)
         x, matrix = (xp.astype(a, product, copy=False) for a in (x, operands[projection]))
-        logits[role] = x @ matrix.T + operands[bias] if bias in operands else x @ matrix.T
+        with _exactly(backend, x) if row.exact else nullcontext():
+            logits[role] = x @ matrix.T + operands[bias] if bias in operands else x @ matrix.T
     arguments = row_arguments(operands, logits)
     if job.total:
         return [backend.unchecked(row.definition, {**arguments, "reduction": "sum"})]

@@ -1,4 +1,4 @@
-# mypy: allow-untyped-defs, allow-untyped-decorators, allow-untyped-calls
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators, allow-untyped-calls
 """The sum over a left-to-right lattice's paths on CUDA. One program takes a sequence through all
 its frames and back, with the states in registers.
 
