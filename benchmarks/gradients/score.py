@@ -2,15 +2,18 @@
 
 import warnings
 
-import xploss.checking
+import xploss
 from benchmarks.gradients.cases import kit
+
+LOOSE = {"float32": (1e-3, 1e-2), "float16": (0.05, 0.05), "bfloat16": (0.1, 0.1)}
+"""A step and a tolerance for the peers, where a function refuses float64."""
 
 
 def ours(case, framework, seed):
     """Whether `check_gradients` passes the case, with no options but the seed."""
     k = kit(framework)
     function, arguments = case.function(k), case.arguments(k, seed)
-    return xploss.checking.check_gradients(function, *arguments, check_seed=seed).passed
+    return xploss.check_gradients(function, *arguments, check_seed=seed).passed
 
 
 def gradcheck(case, framework, seed):
@@ -18,10 +21,10 @@ def gradcheck(case, framework, seed):
     k = kit(framework)
     arguments = case.arguments(k, seed, None if case.fixed_dtype else "float64")
     inputs = [x.requires_grad_() if x.is_floating_point() else x for x in arguments]
-    loose = (
-        {"float32": (1e-3, 1e-2), "bfloat16": (0.1, 0.1)}[case.dtype] if case.fixed_dtype else ()
-    )
-    options = dict(zip(("eps", "atol", "rtol"), (*loose, *loose[1:]), strict=False))
+    options = {}
+    if case.fixed_dtype:
+        step, tolerance = LOOSE[case.dtype]
+        options = {"eps": step, "atol": tolerance, "rtol": tolerance}
     with warnings.catch_warnings(action="ignore"):
         return k.torch.autograd.gradcheck(
             case.function(k), inputs, raise_exception=False, **options
@@ -42,7 +45,7 @@ def check_grads(case, framework, seed):
             outputs = k.jax.tree.leaves(function(*map(k.xp.asarray, args), *rest))
             return [y for y in outputs if "float" in str(y.dtype)]
 
-        step = {"float32": 1e-3, "bfloat16": 0.1}[case.dtype] if case.fixed_dtype else None
+        step = LOOSE[case.dtype][0] if case.fixed_dtype else None
         try:
             check_grads(of_floats, floats, order=1, modes=["rev"], eps=step)
         except AssertionError:

@@ -52,10 +52,9 @@ class Arguments:
         if has_gradient or not any(map(numpy.owns, items)):
             return numpy
 
-        def copied(_: str, item: Any) -> Any:
-            return numpy.copy(item) if numpy.owns(item) else numpy.fresh(item)
-
-        ran = explain(lambda: results.append(self.call(self.function, copied))).routes
+        ran = explain(
+            lambda: results.append(self.call(self.function, lambda _, x: numpy.fresh(x)))
+        ).routes
         if any(is_jax_array(item) for _, item in leaves(results)):
             return Jax()
         if not ran:
@@ -100,7 +99,7 @@ def pose(
     places, found, homes = arguments.places(only), [], []
     for place, path, item in arguments.everything:
         if framework.owns(item):
-            dtype = framework.dtype(item)
+            dtype = framework.natural(item)
             values = np.zeros(0) if "complex" in dtype else framework.read(item).flatten()
             kind = FORMATS.get(dtype)
             values = kind.round(values) if kind else values

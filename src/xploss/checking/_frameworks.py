@@ -27,6 +27,10 @@ class Framework:
     def dtype(self, x: Array) -> str:
         return str(x.dtype.name)
 
+    def natural(self, x: Array) -> str:
+        """The dtype in which a call would receive `x`."""
+        return self.dtype(x)
+
     def read(self, x: Array) -> Host:
         """The values of a float array. They may share its memory."""
         return np.asarray(x, np.float64)
@@ -53,9 +57,9 @@ class Framework:
         return thing
 
     def fresh(self, thing: Any) -> Any:
-        """A copy of a random generator, so that each call draws the same numbers."""
-        generator = isinstance(thing, np.random.Generator | np.random.RandomState | random.Random)
-        return copy.deepcopy(thing) if generator else thing
+        """A copy of a random generator or of another library's array, for one call to spend."""
+        spent = np.random.Generator | np.random.RandomState | random.Random | np.ndarray
+        return copy.deepcopy(thing) if isinstance(thing, spent) else thing
 
     def generators(self, arrays: Sequence[Array]) -> list[tuple[Callable[[], Any], Any]]:
         """The getter and the setter of each global random state."""
@@ -132,8 +136,10 @@ class Torch(Framework):
         return thing
 
     def fresh(self, thing: Any) -> Any:
-        is_generator = isinstance(thing, self.torch.Generator)
-        return thing.clone_state() if is_generator else super().fresh(thing)
+        if isinstance(thing, self.torch.Generator):
+            return thing.clone_state()
+        is_sparse = isinstance(thing, self.torch.Tensor)
+        return thing.detach().clone() if is_sparse else super().fresh(thing)
 
     def generators(self, arrays: Sequence[Array]) -> list[tuple[Callable[[], Any], Any]]:
         found = [*super().generators(arrays), (self.torch.get_rng_state, self.torch.set_rng_state)]
@@ -179,9 +185,8 @@ class Jax(Framework):
             return not self.jax.dtypes.issubdtype(x.dtype, self.jax.dtypes.prng_key)
         return isinstance(x, np.ndarray) and self.jax.numpy.issubdtype(x.dtype, np.floating)
 
-    def dtype(self, x: Array) -> str:
-        narrowed = isinstance(x, np.ndarray)
-        return str((self.jax.dtypes.canonicalize_dtype(x.dtype) if narrowed else x.dtype).name)
+    def natural(self, x: Array) -> str:
+        return str(self.jax.dtypes.canonicalize_dtype(x.dtype).name)
 
     def make(self, values: Host, dtype: str, like: Array) -> Array:
         placed = getattr(like, "committed", False) and like.shape == values.shape

@@ -12,7 +12,6 @@ import numpy as np
 from xploss._core.call import Values
 from xploss._patterns import Score
 from xploss._patterns.pairs import Pairs
-from xploss._patterns.pattern import Pattern
 from xploss._tally import tally
 from xploss._tools import explain, total_weight, value_and_grad
 from xploss.checking import check_gradients
@@ -22,7 +21,7 @@ from xploss.testing._devices import REFERENCE, Device
 from xploss.testing._table import Row
 
 _TOLERANCES = {"float64": 1e-9, "float32": 1e-4, "float16": 2e-3, "bfloat16": 1e-2}
-"""For a result in each dtype, as a share of its largest element."""
+"""For inputs in each dtype, as a share of the result's largest element."""
 
 
 def run(contract: Contract, device: Device, full: bool = True) -> Row:
@@ -120,7 +119,7 @@ class _Trial:
         kinds = {"the value": working, "the gradient": dtype}
         for (what, kind), x, truth in zip(kinds.items(), results, expected, strict=False):
             _require(framework.dtype(x) == kind, f"{what} is {framework.dtype(x)}, not {kind}")
-            self.close(what, framework.read(x), reference.framework.read(truth), kind)
+            self.close(what, framework.read(x), reference.framework.read(truth), dtype)
 
     def reductions(self) -> None:
         """Each reduction, against arithmetic on the unreduced losses."""
@@ -172,13 +171,14 @@ class _Trial:
     def gradients(self, probes: bool) -> None:
         contract = self.contract
         call = contract.plain | (contract.selection if not probes else {})
-        learnt = [n for n, x in call.items() if _is_float(x) and not n.startswith("teacher")]
-        whole = probes and isinstance(contract.definition, Pattern)
         with self.device.active("float32"):
             first, others = contract.placed(self.device, call, "float32")
-            only = [0, *(name for name in learnt if name != contract.first and whole)]
             report = check_gradients(
-                contract.loss, first, check_only=only, check_probes=probes, **others
+                contract.loss,
+                first,
+                check_only=None if probes else 0,
+                check_probes=probes,
+                **others,
             )
         _require(report.passed, str(report))
 
