@@ -24,7 +24,7 @@ class Arguments:
         self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
     ) -> None:
         self.function = function
-        self.given: dict[Place, Any] = {**dict(enumerate(args)), **kwargs}
+        self.given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
         names = _positional_names(function)
         self.names = {
             p: p if isinstance(p, str) else names[p] if p < len(names) else f"args[{p}]"
@@ -67,7 +67,7 @@ class Arguments:
     def places(self, only: Place | Sequence[Place] | None) -> list[Place]:
         if only is None:
             return list(self.given)
-        known = {**{name: p for p, name in self.names.items()}, **{p: p for p in self.given}}
+        known = {key: p for p, name in self.names.items() for key in (name, p)}
         wanted = [only] if isinstance(only, int | str) else list(only)
         for place in wanted:
             if place not in known:
@@ -118,8 +118,11 @@ def pose(
         others = {path: framework.adopt(item, dtype) for _, path, item in arguments.everything}
 
         def call(arrays: Sequence[Array]) -> Any:
-            now = others | {leaf.name: x for leaf, x in zip(found, arrays, strict=True)}
-            return arguments.call(function, lambda path, _: framework.fresh(now[path]))
+            now = {leaf.name: x for leaf, x in zip(found, arrays, strict=True)}
+            return arguments.call(
+                function,
+                lambda path, _: now[path] if path in now else framework.fresh(others[path]),
+            )
 
         return call
 

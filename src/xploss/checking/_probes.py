@@ -1,6 +1,7 @@
 """The points where losses break."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -51,7 +52,7 @@ def probes(subject: Subject, brief: bool, precision: Format) -> Iterator[tuple[s
     ]
     for at, other in pairs[: 1 if brief else 4]:
         values = leaves[other].values
-        point = _changed(subject, [at], lambda x, to=values: np.where(np.isfinite(to), to, x))  # type: ignore[misc]
+        point = _changed(subject, [at], partial(np.where, np.isfinite(values), values))
         yield f"{leaves[at].name} equal to {leaves[other].name}", point
 
     changes: dict[str, Callable[[Host], Host]] = {

@@ -2,7 +2,6 @@
 
 import inspect
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -17,7 +16,7 @@ from xploss.testing._samples import sample
 class Contract:
     """One loss, with one call of it."""
 
-    def __init__(self, loss: Callable[..., Any], arguments: Values) -> None:
+    def __init__(self, loss: Any, arguments: Values) -> None:
         if isinstance(loss, partial):
             loss, arguments = loss.func, {**loss.keywords, **arguments}
         if not hasattr(loss, "definition"):
@@ -49,7 +48,7 @@ class Contract:
             name
             for name in self.definition.data
             if "projection" not in name
-            and np.shape(self.plain.get(name))[: len(entries)] == entries
+            and np.shape(self.plain.get(name, 0))[: len(entries)] == entries
         ]
 
     def result(self, first: Any, /, **arguments: Any) -> Any:

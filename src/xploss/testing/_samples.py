@@ -36,7 +36,7 @@ def sample(function: Callable[..., Any]) -> Values:
     if "projection" in parameters:
         shapes = {"hidden": (6, 3, 8), "projection": (37, 8)}
         shapes |= {f"teacher_{name}": shape for name, shape in shapes.items()}
-        drawn = {name: rng.normal(size=shape) / 2 for name, shape in shapes.items()}
+        drawn: Values = {name: rng.normal(size=shape) / 2 for name, shape in shapes.items()}
         drawn["target"] = rng.integers(37, size=(6, 3))
         return {name: x for name, x in drawn.items() if name in parameters}
     if "embeddings" in parameters:
