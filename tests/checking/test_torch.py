@@ -3,6 +3,7 @@
 import pytest
 
 from xploss import check_gradients
+from xploss.checking._frameworks import Torch
 
 pytestmark = pytest.mark.torch
 
@@ -98,10 +99,23 @@ def test_a_kernel_that_reads_float64_as_float32_is_checked_in_float32(torch, x):
     assert report.precision == "float32"
 
 
+def test_a_far_branch_that_misses_the_upstream_is_caught(torch):
+    lazy = cube(torch, lambda up, x: torch.where(x > 50, 1.0, up) * 3 * x * x)
+    (failure,) = check_gradients(lazy, torch.tensor(0.5)).failures
+    assert (failure.kind, failure.probe) == ("upstream", "large x")
+
+
 def test_a_racy_backward_is_called_nondeterministic(torch, x):
     generator = torch.Generator().manual_seed(0)
     racy = cube(torch, lambda up, x: up * torch.rand(x.shape, generator=generator))
     assert check_gradients(racy, x).failures[0].kind == "nondeterministic"
+
+
+def test_probabilities_stay_in_range_where_a_device_would_assert(torch, x, monkeypatch):
+    monkeypatch.setattr(Torch, "fragile", lambda *_: True)
+    seen = []
+    assert check_gradients(lambda p: seen.append(p.detach()) or p.sin(), x.sigmoid()).passed
+    assert 0 <= torch.stack(seen).min() <= torch.stack(seen).max() <= 1
 
 
 def test_strides_reach_the_function(torch, x):

@@ -118,18 +118,19 @@ def backward_faults(subject: Subject, upstream: Host, notes: list[str]) -> list[
     return faults
 
 
-def upstream_faults(site: Site) -> list[Failure]:
+def upstream_faults(site: Site, places: Sequence[int]) -> list[Failure]:
     """Scales the upstream gradient by -2, which changes no rounding."""
     subject, faults = site.subject, []
     if subject.problem.gradient:
         return []
     scaled = subject.gradients(site.point, -2 * site.upstream)
-    for at, slopes in site.slopes.items():
+    for at in places:
+        slopes, size = site.slopes[at], site.steepness(at)
         gaps = finite(np.abs(scaled[at] + 2 * slopes))
-        if gaps.max() <= subject.precision.floor * peak(slopes) + 4 * subject.format(at).tiny:
+        if gaps.max() <= subject.precision.floor * size + 4 * subject.format(at).tiny:
             continue
         if peak(subject.gradients(site.point, site.upstream)[at] - slopes) > gaps.max() / 16:
-            if gaps.max() <= 0.01 * peak(slopes):
+            if gaps.max() <= 0.01 * size:
                 continue  # sums in another order
             cause = "The value repeats, but the backward draws random numbers or has a race."
             faults.append(site.failure("nondeterministic", at, None, cause))

@@ -18,6 +18,10 @@ def _changed(subject: Subject, places: list[int], change: Callable[[Host], Host]
     return point
 
 
+def _overwrite(new: Host, old: Host) -> Host:
+    return np.where(np.isfinite(new), new, old)
+
+
 def _arguments(subject: Subject) -> dict[str, list[int]]:
     groups: dict[str, list[int]] = {}
     for at in subject.chosen:
@@ -51,8 +55,7 @@ def probes(subject: Subject, brief: bool, precision: Format) -> Iterator[tuple[s
         and leaf.values.size
     ]
     for at, other in pairs[: 1 if brief else 4]:
-        values = leaves[other].values
-        point = _changed(subject, [at], partial(np.where, np.isfinite(values), values))
+        point = _changed(subject, [at], partial(_overwrite, leaves[other].values))
         yield f"{leaves[at].name} equal to {leaves[other].name}", point
 
     changes: dict[str, Callable[[Host], Host]] = {

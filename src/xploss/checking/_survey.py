@@ -53,7 +53,7 @@ class Survey:
             (s for p in points if (s := self._site(given, p, "inputs near the given"))), None
         )
         self.ordinary = [given, near] if near else [given]
-        failures += _conduct.upstream_faults(self.ordinary[-1])
+        failures += _conduct.upstream_faults(self.ordinary[-1], native.chosen)
         if failures:
             return
         native.precision = _precision.measure(self.ordinary[-1])
@@ -93,6 +93,8 @@ class Survey:
         if wide is None:
             return
         self.visited.append(site.label)
+        if site.value.size == 1 and self.size <= _LARGE:  # its upstream is 1 in every other check
+            self.failures += _conduct.upstream_faults(site, self._open())
         for at in self._open():
             failure = _conduct.not_finite(site, wide, at) or self._search(wide, at, thorough)
             if not failure and not same:
