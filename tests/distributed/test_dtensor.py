@@ -27,7 +27,7 @@ def check(call, way, path=None, convert=arguments):
     ran = xploss.explain(
         lambda: found.extend(call.run(x, arrays, xploss.value_and_grad(call.function)))
     )
-    if path and x.to_local().numel():
+    if path and x.to_local().numel() and x.to_local().shape[-1] > 1:
         assert ran.path == path, ran
     assert found[1].placements == x.placements
     for ours, theirs in zip([whole(x) for x in found], call.expected(), strict=True):

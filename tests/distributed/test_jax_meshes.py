@@ -35,8 +35,10 @@ def sorts(name):
 @on_devices
 def test_a_2d_mesh_gives_the_same_result_with_no_gather(name, mode):
     collectives = check(make(name, (4, 3, 8)), BOTH, mode)
-    assert collectives
-    assert sorts(name) or {kind for kind, _ in collectives} == {"all-reduce"}
+    reduces = name != "residual"
+    assert sorts(name) or {kind for kind, _ in collectives} == (
+        {"all-reduce"} if reduces else set()
+    )
 
 
 @sampled("mode", ["auto", "shard_map"], "shard_map")

@@ -6,14 +6,13 @@ three rounds, for the maximum, the mass and the rest, and only per-row numbers t
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xploss._compiler.graph import REDUCTIONS, Node, apply, ordered, rewrite, source, where
 from xploss._compiler.record import Output, Recording
-from xploss._core.call import ROW, Slot
+from xploss._core.call import ROW, Frame, Kind, Slot
 
-START, COUNT = "first class", "classes here"
-"""The inputs that say which part of each row a device has."""
+_START, _COUNT = "first class", "classes here"
 
 
 class Total(NamedTuple):
@@ -31,22 +30,27 @@ class Round(NamedTuple):
     slots: tuple[Slot, ...]
     """The inputs beyond the operands. Numbers have no shape, and totals have the shape ()."""
 
-
-def measure_name(what: str, span: int, kind: str) -> str:
-    """The input that holds `Frame.measure` of the undivided arrays."""
-    return f"{what} {span} {kind}"
+    def numbers(self, shard: Frame, whole: Frame, start: int) -> dict[str, float]:
+        """Their values, for a `shard` whose rows begin at the class `start` of the `whole`."""
+        found = {_START: start, _COUNT: shard.measure("size", ROW)}
+        for name in (slot.name for slot in self.slots if slot.shape is None):
+            if name not in found:
+                what, span, _ = name.split()
+                found[name] = whole.measure(what, int(span))
+        return found
 
 
 @cache
 def rounds(recording: Recording, divided: int, known: frozenset[str]) -> tuple[Round, ...]:
     """`divided` is the span of the divided axes. `known` names totals from an earlier run."""
-    start, count = source(START, "index", 0), source(COUNT, "index", 0)
+    start, count = source(_START, "index", 0), source(_COUNT, "index", 0)
     depths: dict[Node, int] = {}
     found: dict[int, dict[Total, Node]] = {}
     added: dict[Node, Slot] = {}
 
     def added_input(name: str, node: Node, shape: tuple[()] | None) -> Node:
-        added[leaf := source(name, node.kind, node.span)] = Slot(name, node.kind, node.span, shape)  # type: ignore[arg-type]
+        leaf = source(name, node.kind, node.span)
+        added[leaf] = Slot(name, cast(Kind, node.kind), node.span, shape)
         return leaf
 
     def exchanged(node: Node, own: Node, op: str, over: int) -> Node:
@@ -59,7 +63,8 @@ def rounds(recording: Recording, divided: int, known: frozenset[str]) -> tuple[R
 
     def cut(node: Node, args: list[Node]) -> Node | None:
         if node.op == "input" and isinstance(node.detail, tuple):
-            return added_input(measure_name(*node.detail, node.kind), node, None)
+            what, span = node.detail
+            return added_input(f"{what} {span} {node.kind}", node, None)
         if node.op in REDUCTIONS and node.detail & divided:
             return exchanged(node, apply(node.op, *args, detail=node.detail), node.op, node.detail)
         if node.op == "one_hot" and divided & ROW:
@@ -77,8 +82,8 @@ def rounds(recording: Recording, divided: int, known: frozenset[str]) -> tuple[R
             Recording(tuple(outputs)), totals, tuple(added[n] for n in nodes if n in added)
         )
 
-    added_input(START, start, None)
-    added_input(COUNT, count, None)
+    added_input(_START, start, None)
+    added_input(_COUNT, count, None)
     roots = rewrite(recording.simplified, cut)
     early = (
         finished([Output(node, node.span, None) for node in own.values()], tuple(own))

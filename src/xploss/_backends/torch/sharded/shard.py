@@ -15,7 +15,7 @@ from xploss._backends.torch.fused import differentiated, unserved
 from xploss._backends.torch.sharded.cuts import Shared, Summed, all_reduce
 from xploss._compiler.interpret import interpret
 from xploss._compiler.record import record
-from xploss._compiler.rounds import COUNT, START, Round, rounds
+from xploss._compiler.rounds import Round, rounds
 from xploss._core.call import EVERYTHING, ROW, Call, Definition, Frame, Space, Values, Wanted
 from xploss._core.engine import note
 from xploss._core.linear import Job
@@ -89,44 +89,29 @@ class Shard(Torch):
         frame = call.frame
         divided = sum({role for role, cut in zip(frame.roles, self.cuts, strict=True) if cut})
         *early, last = rounds(record(call, wanted), divided, frozenset(totals))
-        if obstacle := self._obstacle(call, operands):
+        # Kernels would take a sum for each of one class to be a total, which has no row.
+        single = "the shard has one class" if frame.extent(ROW) == (1,) else ""
+        if obstacle := self._obstacle(call, operands) or single:
             note(call.definition.name, "portable", obstacle)
         else:
             path = memory.KERNELS[operands[frame.slots[0].name].device.type][0]
             note(call.definition.name, path, "each device sweeps its own shard")
         for one in early:
-            parts = self._run(
-                call, operands, wanted._replace(in_place=False), one, totals, obstacle
-            )
+            parts = self._run(call, operands | totals, wanted, one, obstacle)
             totals |= self._exchanged(frame, one, parts)
-        return self._run(call, operands, wanted, last, totals, obstacle)
-
-    def _number(self, frame: Frame, name: str) -> Any:
-        if name in (START, COUNT):
-            (axis,) = frame.axes(ROW)
-            return self.cuts[axis].start if name == START else frame.shape[axis]
-        what, span, _ = name.split()
-        return whole(frame, self.cuts).measure(what, int(span))
+        return self._run(call, operands | totals, wanted, last, obstacle)
 
     def _run(
-        self,
-        call: Call,
-        operands: Values,
-        wanted: Wanted,
-        one: Round,
-        totals: Values,
-        obstacle: str,
+        self, call: Call, held: Values, wanted: Wanted, one: Round, obstacle: str
     ) -> list[Array]:
         frame, outputs = call.frame, one.recording.outputs
-        slots = [
-            s if s.shape is None else s._replace(shape=frame.aligned(s.span)) for s in one.slots
-        ]
-        added = {
-            s.name: self._number(frame, s.name) if s.shape is None else totals[s.name]
-            for s in slots
-        }
+        start = sum(self.cuts[axis].start for axis in frame.axes(ROW) if self.cuts[axis])
+        held |= one.numbers(frame, whole(frame, self.cuts), start)
+        slots = (
+            s._replace(shape=None if s.shape is None else frame.aligned(s.span)) for s in one.slots
+        )
         call = call._replace(frame=frame._replace(slots=(*frame.slots, *slots)))
-        operands = {s.name: (operands | added)[s.name] for s in wanted.slots(call.frame)}
+        operands = {slot.name: held[slot.name] for slot in wanted.slots(call.frame)}
         if not obstacle:
             return list(memory.plan(call, wanted, operands, recording=one.recording).run(operands))
         # A round's reductions are this device's alone.
@@ -142,7 +127,7 @@ class Shard(Torch):
         batches: dict[tuple[str, int], Values] = {}
         for (name, op, over), part in zip(one.totals, parts, strict=True):
             batches.setdefault((op, over), {})[name] = part
-        totals = {}
+        totals: Values = {}
         for (op, over), batch in batches.items():
             packed = torch.cat([x.reshape(-1) for x in batch.values()])
             all_reduce(packed, op, self.mesh, self._dims(frame, over))
