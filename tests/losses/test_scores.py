@@ -102,6 +102,21 @@ def test_a_sample_that_does_not_count_leaves_any_scale_intact(backend, score, ke
     assert grad[-1] == 0
 
 
+@pytest.mark.parametrize("heavy", [1.0, 1e6], ids=["even", "one-heavy-sample"])
+def test_the_weighted_median_of_long_columns_is_that_of_numpy(heavy):
+    rng = np.random.default_rng(0)
+    errors, weight = rng.uniform(size=(2, 100_000, 2))
+    errors[1], weight[1] = [0.01, 0.99], heavy
+
+    found = xploss.median_absolute_error(
+        errors, 0 * errors, weight=weight, multioutput="raw_values"
+    )
+
+    assert_close(found, np.quantile(errors, 0.5, 0, weights=weight, method="inverted_cdf"))
+    errors[7] = np.nan
+    assert np.isnan(xploss.median_absolute_error(errors, 0 * weight, weight=weight))
+
+
 _NOISE = np.random.default_rng(0).uniform(-1, 1, (2, 12))
 _RARE = np.append(np.zeros(11, int), 1)
 EXTREMES = [

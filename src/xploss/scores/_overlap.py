@@ -1,7 +1,7 @@
 """How well predicted regions overlap their targets. Train on ``1 - score``."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, Unpack
+from typing import Any, ClassVar, NamedTuple, Unpack
 
 from xploss._core.call import Frame, Kind, Space, Values
 from xploss._core.domains import BINARY_TARGET, UNIT, Domain
@@ -126,7 +126,13 @@ def _classes(
     return _Classes(overlap, samples.sum(shares), Setting(epsilon))
 
 
+class _Distributions(ClassSelection, total=False):
+    label_smoothing: Array | float
+
+
 class _Generalized(ClassScore):
+    shared: ClassVar[Mapping[str, Any]] = {**ClassScore.shared, "label_smoothing": 0.0}
+
     def arrange(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
         frame = super().arrange(operands, kinds, settings)
         return frame._replace(result=0) if settings.get("per_class") else frame
@@ -139,6 +145,7 @@ _GENERALIZED_DICE = _Generalized(
     {"smooth": 0.0, "epsilon": 0.0, "per_class": False},
     prediction=PROBABILITY,
     target=UNIT,
+    label_smoothing=UNIT._replace(special=(0,)),
     smooth=_AMOUNT,
     epsilon=_AMOUNT,
 )
@@ -152,7 +159,7 @@ def generalized_dice(
     smooth: Array | float = 0.0,
     epsilon: Array | float = 0.0,
     per_class: bool = False,
-    **options: Unpack[ClassSelection],
+    **options: Unpack[_Distributions],
 ) -> ArrayT:
     """`dice` over classes, in which small ones count as much as large (Sudre et al., 2017).
 

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple, Unpack
 
-import numpy as np
-
 from xploss._core.call import Space
 from xploss._core.domains import NONNEGATIVE
 from xploss._core.maths import peak
@@ -12,58 +10,16 @@ from xploss._core.types import Array, ArrayT, Namespace, Selection, Value
 from xploss._patterns import Columns, Weighted
 from xploss.losses._forecasts import LEVEL, pinball
 from xploss.scores._fractions import UNIFORM, Multioutput, combined, explained
-
-_SLACK = 2.0**-50
-"""Shares of the weight that differ by less than this are taken to be equal."""
-
-
-def _halfway(xp: Namespace, low: Array, high: Array, last: Array) -> Array:
-    """Never overflows. NaN sorts last."""
-    middle = xp.where((low < 0) & (high > 0), 0.5 * (low + high), low + 0.5 * (high - low))
-    return xp.where(xp.isnan(last), last, xp.where(low == high, low, middle))
-
-
-def _between(xp: Namespace, ordered: Array, low: Array, high: Array) -> Array:
-    end = ordered.shape[-1] - 1
-    ends = (xp.take_along_axis(ordered, xp.clip(i, 0, end), axis=-1) for i in (low, high))
-    return _halfway(xp, *ends, ordered[..., end:])  # type: ignore[call-arg]
-
-
-def _plain(xp: Namespace, x: Array, level: Array) -> Array:
-    level, count = level[..., :1], x.shape[-1]
-    rank = (level.astype(np.float64) if xp is np else level) * count
-    rank = xp.where(xp.isnan(rank), 0.0, rank)
-    low, high = xp.ceil(rank - _SLACK * count) - 1, xp.floor(rank + _SLACK * count)
-    if xp is not np or not level.size or np.ptp(rank):
-        index = xp.arange(0).dtype
-        ordered = xp.sort(x, axis=-1, stable=False)
-        return _between(xp, ordered, xp.astype(low, index), xp.astype(high, index))
-    first, second = (int(np.clip(i.flat[0], 0, count - 1)) for i in (low, high))
-    parted = np.partition(x, second)  # vectorised for one rank, but not for two
-    upper = parted[..., second : second + 1]
-    lower = upper if first == second else parted[..., :second].max(-1, keepdims=True)
-    return _halfway(xp, lower, upper, parted[..., second:].max(-1, keepdims=True))
-
-
-def _weighted(xp: Namespace, x: Array, level: Array, weight: Array) -> Array:
-    order = xp.argsort(x, axis=-1, stable=False)
-    x, weight = (xp.take_along_axis(a, order, axis=-1) for a in (x, weight))
-    upto = xp.cumulative_sum(weight, axis=-1, dtype=np.float64 if xp is np else None)
-    total = upto[..., -1:]
-    rank, slack = level[..., :1] * total, _SLACK * total
-    low = xp.count_nonzero((upto < rank - slack) | (upto == 0), axis=-1, keepdims=True)
-    high = xp.count_nonzero((upto <= rank + slack) & (upto < total), axis=-1, keepdims=True)
-    found = _between(xp, x, low, high)
-    return xp.where((total == 0) & ~xp.isnan(found), 0.0, found)
+from xploss.scores._selection import plain_quantile, weighted_quantile
 
 
 def _quantile(xp: Namespace, samples: Weighted, x: Value, level: Value) -> Value:
     """The middle of the values that minimise the pinball loss, or 0 if nothing counts."""
     axes, weight = samples.axes, samples.weight
     if weight is None:
-        found = axes.aside(_plain, x, level)
+        found = axes.aside(plain_quantile, x, level, axes.size)
     else:
-        found = axes.aside(_weighted, x, level, weight)
+        found = axes.aside(weighted_quantile, x, level, weight)
     if not xp.has_slopes:
         return found
 

@@ -106,7 +106,7 @@ _D2_TWEEDIE = Columns(
 )
 
 
-@register(_D2_TWEEDIE, examples=[{"power": 1}, {"power": 3.0, "multioutput": "raw_values"}])
+@register(_D2_TWEEDIE, examples=[{"power": 1}, {"power": 1.25, "multioutput": "raw_values"}])
 def d2_tweedie(
     prediction: ArrayT,
     *,
