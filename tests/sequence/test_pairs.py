@@ -112,7 +112,7 @@ def test_references_get_gradients_and_can_be_masked(backend):
     assert_allclose(slope, np.append(gradient, [[0] * 3], 0), atol=1e-13)
 
 
-@on(b.TORCH_FUSED, b.CUDA_FUSED, b.JAX_JIT)
+@sparing(b.TORCH_FUSED, b.CUDA_FUSED, b.JAX_JIT)
 def test_second_derivatives_are_right(backend):
     vector, step = np.random.default_rng(1).normal(size=X.shape), 1e-6
     keywords = {"target": LABELS, "temperature": 0.5, **CHUNKED}

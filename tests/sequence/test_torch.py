@@ -65,16 +65,20 @@ def test_ctc_matches_torchs_on_a_transposed_view(reduction):
     assert_close(*(step(lambda x, f=f: f(x).square().sum(), x) for f in (ours, theirs)))
 
 
-@pytest.mark.parametrize("loss", [ctc, ntxent], ids=lambda loss: loss.__name__)
-def test_one_compiled_graph_gives_the_same(loss, compiler="aot_eager"):
+def check_compiled(loss, compiler):
     x = normal(*SHAPES[loss])
     assert_close(step(torch.compile(loss, fullgraph=True, backend=compiler), x), step(loss, x))
+
+
+@pytest.mark.parametrize("loss", [ctc, ntxent], ids=lambda loss: loss.__name__)
+def test_one_compiled_graph_gives_the_same(loss):
+    check_compiled(loss, "aot_eager")
 
 
 @pytest.mark.exhaustive
 @each
 def test_inductor_gives_the_same(loss):
-    test_one_compiled_graph_gives_the_same(loss, "inductor")
+    check_compiled(loss, "inductor")
 
 
 @pytest.mark.exhaustive

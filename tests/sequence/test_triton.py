@@ -30,7 +30,16 @@ def test_the_interpreter_gives_the_right_values_and_gradients():
         check(BACKEND, "forbidden", np.float64, 1e-13)
         test_ctc.test_a_confident_prediction_keeps_its_small_loss(BACKEND)
         test_ctc.test_nan_in_a_kept_frame_stays_in_its_sequence(BACKEND)
-        test_pairs.test_masked_rows_are_as_if_removed(BACKEND, "ntxent")
+        print("checked")
+    """
+    assert run(program, interpret=True) == "checked"
+
+
+@pytest.mark.exhaustive
+def test_the_interpreter_reads_operands_for_each_column():
+    program = """
+        for case in ("ntxent", "circle-bank"):
+            test_pairs.test_masked_rows_are_as_if_removed(BACKEND, case)
         print("checked")
     """
     assert run(program, interpret=True) == "checked"

@@ -9,6 +9,7 @@ from typing import Any
 
 from xploss._backends import evaluate
 from xploss._backends.arrays import Arrays
+from xploss._backends.scan import is_compiling
 from xploss._core.call import Frame, Kind, Values
 from xploss._core.domains import Domain
 from xploss._core.linear import ROW_LOSSES, Job, RowLoss
@@ -118,7 +119,8 @@ class Pairs(Composite):
             # Folded into the anchors, the temperature gets its gradient along with theirs.
             operands["hidden"] = hidden = hidden if temperature is None else hidden / temperature
         operands |= {name: x for name, x in labels.items() if job.total or name != "weight"}
-        operands |= {name: given[name] for name in self.row.options}
+        for name in self.row.options:  # torch.compile may make a symbol of a number
+            operands[name] = given[name] * xp.number(1.0) if is_compiling(backend) else given[name]
 
         def reduce(losses: Array) -> Array:
             if not job.total:
