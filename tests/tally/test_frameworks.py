@@ -146,3 +146,21 @@ def test_a_restored_tally_goes_through_jit_and_has_no_gradient():
     value, grad = jax.jit(jax.value_and_grad(update))(np.float32([2]), Tally.from_arrays(saved))
 
     assert (value, grad[0]) == (1.25, 0)
+
+
+@pytest.mark.torch
+@pytest.mark.exhaustive
+def test_the_cuda_kernels_gather_and_finish_every_score():
+    pytest.importorskip("triton")
+    source = """
+        from tests.kernels.triton_on_cpu import BACKEND
+        from tests.support import oracle
+        from tests.tally.parts import SCORES, named, parts, tally_of
+
+        for case in SCORES + named("huber"):
+            total = sum(tally_of(BACKEND, part) for part in parts(case, (0, 2, 5)))
+            oracle.assert_close(total.value().numpy(), oracle.value(case))
+            oracle.assert_all_close(case.on(BACKEND.value_and_grad), oracle.value_and_grad(case))
+        print("checked")
+    """
+    assert run_python(source, TRITON_INTERPRET=1) == "checked"

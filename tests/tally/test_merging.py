@@ -45,7 +45,7 @@ def test_every_loss_and_score_merges(case):
 
 
 @on(NUMPY_FUSED, TORCH_FUSED, JAX_EAGER, CUDA_FUSED)
-@each(named("softmax_cross_entropy", "r2", "d2_brier"))
+@each(named("huber", "r2"))
 def test_each_library_gathers_on_its_own_path(backend, case):
     with backend.active(case.x):
         assert xploss.explain(tally_of, backend, case).path == backend.path
