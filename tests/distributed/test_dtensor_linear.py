@@ -36,7 +36,7 @@ def check(call, way, x=None):
 
 
 @sampled("engine", ["portable", "auto"], "portable")
-@sampled("case", LINEAR, "everything", "stats")
+@sampled("case", LINEAR, "everything")
 @on_ranks
 def test_any_division_of_tokens_and_classes_gives_the_same(case, engine):
     function, options = LINEAR[case]
