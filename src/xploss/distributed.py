@@ -52,13 +52,6 @@ def denominator(
         Where to put the result and run the all-reduce. The default is the targets' device.
     **keywords
         As for `xploss.total_weight`. A list of tensors has one for each micro-batch.
-
-    Examples
-    --------
-    >>> import torch, xploss  # doctest: +SKIP
-    >>> labels = [torch.tensor([1, 2, 3]), torch.tensor([0, -100, -100])]  # doctest: +SKIP
-    >>> denominator(xploss.softmax_cross_entropy, labels)  # doctest: +SKIP
-    tensor(4.)
     """
     import torch
     import torch.distributed as dist
