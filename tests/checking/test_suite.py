@@ -19,7 +19,7 @@ def each(cases):
         for framework in case.frameworks:
             for seed in range(3):
                 marks = [getattr(pytest.mark, framework)]
-                if seed or (framework == "jax" and number % 4):
+                if seed or (framework == "jax" and number % 8):
                     marks.append(pytest.mark.exhaustive)
                 name = f"{framework}-{case.name}-{seed}"
                 params.append(pytest.param(case, framework, seed, id=name, marks=marks))
