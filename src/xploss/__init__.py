@@ -152,7 +152,14 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from xploss import boosting as boosting
+    from xploss import distributed as distributed
     from xploss import keras as keras
+    from xploss import optax as optax
+    from xploss import plot as plot
+    from xploss import sklearn as sklearn
+    from xploss import testing as testing
+    from xploss import torch as torch
     from xploss import transformers as transformers
 else:  # hidden from type checkers, which would accept any misspelt name
 

@@ -11,8 +11,6 @@ from typing import Any, TypeVar, cast
 
 from xploss._backends.seeds import Seed
 from xploss._core.types import Array
-from xploss._patterns.composite import Composite
-from xploss._patterns.linear import Linear
 from xploss._tools import total_weight
 from xploss.scores._report import regression_report
 
@@ -125,11 +123,6 @@ def across(function: FunctionT, spec: Any) -> FunctionT:
         raise TypeError(
             f"across: function is {name}. Pass an xploss loss or score itself, and give its "
             "options to the result."
-        )
-    if isinstance(definition, Composite) and not isinstance(definition, Linear):
-        raise TypeError(
-            f"across: {name} does not take shards. Call it on whole sequences or gathered "
-            "embeddings, and pass a denominator."
         )
     divisions = shards.normalised(spec)
 

@@ -99,3 +99,11 @@ def test_every_engine_runs_under_xla(backend, engine):
 
     with xploss.engine(engine):
         assert xploss.explain(xploss.mse, x, x).path == "xla"
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize("size", [0.0, 1e-30, 1e30])
+def test_xla_cannot_fold_the_scale_of_a_constant_target_into_an_overflow(size):
+    distance = jax.jit(lambda x: xploss.cosine_distance(x, jax.numpy.full(2, size)))
+
+    assert_close(distance(np.float32([1, 0])), 1 - 0.5**0.5 if size else 1)

@@ -55,7 +55,10 @@ def test_each_kept_position_can_have_its_own_denominator(backend, case):
 def test_a_score_along_an_axis_scores_each_slice(backend, case):
     slices = [case.changed(lambda a, i=i: a[:, i]) for i in range(case.x.shape[1])]
 
-    assert_close(case.given(axis=(0, 2)).on(backend.value), [oracle.value(s) for s in slices])
+    assert_close(
+        case.given(axis=(0, 2)[: len(case.entries) - 1]).on(backend.value),
+        [oracle.value(s) for s in slices],
+    )
 
 
 @on(*MAIN, STRICT)

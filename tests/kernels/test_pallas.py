@@ -16,6 +16,7 @@ from tests.support.oracle import assert_all_close, assert_close
 
 jax = pytest.importorskip("jax")
 pl = pytest.importorskip("jax.experimental.pallas")
+pytest.importorskip("jax.experimental.pallas.triton")
 pallas = pytest.importorskip("xploss._backends.jax.pallas")
 
 pytestmark = pytest.mark.jax

@@ -18,7 +18,8 @@ EDGES = [
     ("mape", [0.0, 3.0], {"target": [0.0, -2.0]}, [0, 2.5], [0, 0.5]),
     ("smooth_l1", [0.0, -2.0], {"target": [0.0, 0.0], "beta": 0.0}, [0, 2], [0, -1]),
     ("quantile", [1.0, 3.0], {"target": [1.0, 1.0], "level": 0.75}, [0, 0.5], [0, 0.25]),
-    ("hinge", [1.0, INF, 2.0], {"target": [1.0, 1.0, 0.0]}, [0, 0, 3], [0, 0, 1]),
+    ("hinge", [1.0, INF, 2.0], {"target": [1.0, 1.0, 0.0]}, [0, 0, 3], [-1, 0, 1]),
+    ("multiclass_hinge", [[0.0] * 3], {**PROBABLE, "margin": 0}, [0], [[-1, 0.5, 0.5]]),
     ("sparsemax", [INF, -INF], {"target": [1.0, 0.0]}, [0, 0], [0, 0]),
     ("binary_focal", [0.0, 1.0], {"target": [0.0, 1.0], "gamma": 0.5}, [0, 0], [0, 0]),
     ("gaussian_crps", [1e30], {"target": [0.0], "scale": 1e-300}, [1e30], [1]),
@@ -97,6 +98,19 @@ def test_quantile_scores_several_levels_against_one_target(backend):
     assert xploss.total_weight(xploss.quantile, **keywords) == 6
     _, by_target = xploss.value_and_grad(xploss.quantile, "target")(forecasts, **keywords)
     assert_close(by_target, [0, 0.25, 0])
+
+
+@on(NUMPY_FUSED, TORCH_FUSED)
+@pytest.mark.parametrize("classes", [1, 3, 40])
+def test_kernels_sum_each_class_over_many_rows(backend, classes):
+    rng = np.random.default_rng(classes)
+    x, labels = rng.dirichlet(np.ones(classes), 5001), rng.integers(classes, size=5001)
+    hot = np.eye(classes)[labels]
+    weights = hot.sum(0) ** -2
+
+    found = backend.value(xploss.generalized_dice, x, target=labels)
+
+    assert_close(found, 2 * weights @ (x * hot).sum(0) / (weights @ (x + hot).sum(0)))
 
 
 def test_quantile_says_what_shape_its_levels_need():

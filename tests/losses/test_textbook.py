@@ -26,7 +26,10 @@ def test_a_kernel_for_the_value_alone_gives_the_textbook_value(backend, case):
     assert_close(case.on(backend.value), expected.mean() if case.takes("reduction") else expected)
 
 
-@pytest.mark.parametrize("name", [case.name for case in PLAIN if case.takes("label_smoothing")])
+@pytest.mark.parametrize(
+    "name",
+    [case.name for case in PLAIN if case.takes("class_weight") and case.takes("label_smoothing")],
+)
 @pytest.mark.parametrize("smoothing", [0.0, 0.25, 1.0])
 @pytest.mark.parametrize("soft", [False, True], ids=["labels", "soft"])
 def test_class_weights_scale_the_smoothed_target_and_count_the_given_one(name, smoothing, soft):

@@ -6,6 +6,8 @@ They share no algebra with xploss, and take no care over rounding: raise the pre
 import numpy as np
 from mpmath import mp, mpf
 
+from tests.support.textbook_scores import SCORES
+
 
 def sigmoid(x):
     return 1 / (1 + mp.exp(-x))
@@ -239,28 +241,6 @@ ROWS = {
     "cosine_distance": lambda x, y: 1 - _cosine(x, y),
 }
 """The loss of one row."""
-
-
-def _spreads(y):
-    return ((y - y.sum(0) / len(y)) ** 2).sum(0)
-
-
-def _r2(x, y, multioutput="uniform_average"):
-    scores = 1 - ((x - y) ** 2).sum(0) / _spreads(y)
-    if multioutput == "raw_values":
-        return scores
-    weights = _spreads(y) if multioutput == "variance_weighted" else np.ones(np.shape(scores))
-    return np.sum(weights * scores) / np.sum(weights)
-
-
-SCORES = {
-    "residual": lambda x, y: y - x,
-    "sse": lambda x, y: ((x - y) ** 2).sum(),
-    "rmse": lambda x, y: mp.sqrt(((x - y) ** 2).sum() / x.size),
-    "sst": lambda y: np.sum(_spreads(y)),
-    "r2": _r2,
-}
-"""The score of whole arrays."""
 
 
 def exact(array):

@@ -59,12 +59,18 @@ class Arrays:
     def abs(self, x: Array) -> Array:
         return self.backend.abs(x)
 
+    def log(self, x: Array) -> Array:
+        return self.backend.log(x)
+
+    def log1p(self, x: Array) -> Array:
+        return self.backend.log1p(x)
+
     def erf(self, x: Array) -> Array:
         return self.backend.erf(self, x)
 
     def binade(self, x: Array) -> Array:
         size = clip(self, self.detach(x), self.smallest, 1 / self.smallest)
-        return self.backend.power_of_two(self.base.floor(self.base.log2(size)))
+        return self.backend.binade(size)
 
 
 class ArrayAxes:

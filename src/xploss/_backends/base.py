@@ -50,6 +50,10 @@ class Backend:
     def dtype_name(self, array: Array) -> str:
         return str(array.dtype).rpartition(".")[2]
 
+    def layout(self, value: Any) -> tuple[Any, ...] | None:
+        """All that a call depends on in a plain array, but its contents. None for other values."""
+        return None
+
     def default_float(self) -> str:
         return "float64"
 
@@ -86,14 +90,25 @@ class Backend:
     def erf(self, xp: Arrays, x: Array) -> Array:
         return special.erf(xp, x)
 
+    def log(self, x: Array) -> Array:
+        return self.xp.log(x)
+
+    def log1p(self, x: Array) -> Array:
+        return self.xp.log1p(x)
+
+    def is_nan(self, x: Array) -> bool:
+        """Whether the sum of a `readable` array is NaN."""
+        return math.isnan(float(self.xp.sum(self.detach(x))))
+
     def where(self, condition: Array, a: Value, b: Value) -> Array:
         return self.xp.where(condition, a, b)
 
     def sum(self, x: Array, axes: tuple[int, ...], keepdims: bool = False) -> Array:
         return self.xp.sum(x, axis=axes, keepdims=keepdims)
 
-    def power_of_two(self, exponent: Array) -> Array:
-        return 2.0**exponent
+    def binade(self, size: Array) -> Array:
+        """A power of two near a normal, positive number."""
+        return 2.0 ** self.xp.floor(self.xp.log2(size))
 
     def gathers(self, x: Array) -> bool:
         """Whether to pick labels by indexing, rather than by comparing and summing."""
@@ -111,7 +126,7 @@ class Backend:
     def obstacle(self, call: Call) -> str:
         """Why no kernel can run `call` on any backend, or "" if one can."""
         if not call.frame.fusable:
-            return "there is one class" if call.frame.extent(ROW) == (1,) else "the formula sorts"
+            return "the formula sorts"
         return self.refusal() or ("the input is empty" if 0 in call.frame.shape else "")
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
@@ -238,7 +253,7 @@ class Backend:
         """`result`, unless it is NaN because an operand is outside its domain."""
         if call.definition.domains and self.readable(result):
             with self.quiet():
-                if math.isnan(float(self.xp.sum(self.detach(result)))):
+                if self.is_nan(result):
                     self.diagnose(call, operands)
         return result
 

@@ -1,8 +1,8 @@
 """NumPy arrays, and whatever NumPy can convert."""
 
 import math
-from collections.abc import Callable
-from functools import cache, lru_cache
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from xploss._backends import blocks, pages, summaries
 from xploss._backends.base import KERNEL_DTYPES, Backend
 from xploss._backends.linear.sweep import Sweep
 from xploss._backends.prepare import prepare
+from xploss._backends.recall import check_floats, remember, signature
+from xploss._backends.seeds import Derived, Seed
 from xploss._core.call import Call, Definition, Values, Wanted
 from xploss._core.engine import STATE, note
 from xploss._core.linear import Job
@@ -33,6 +35,11 @@ class NumPy(Backend):
     def dtype_name(self, array: Array) -> str:
         return _name(array.dtype)
 
+    def layout(self, value: Any) -> tuple[Any, ...] | None:
+        if type(value) is not np.ndarray:
+            return None
+        return value.shape, value.strides, value.dtype, value.flags.aligned
+
     def device(self, array: Array) -> None:
         return None
 
@@ -51,11 +58,31 @@ class NumPy(Backend):
         return x.sum(axes, keepdims=keepdims)
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
+        key = _key(definition, arguments)
+        if known := _PROGRAMS.get(key):
+            return _again(*known, arguments)[0]
         call, operands = prepare(self, definition, arguments)
         if blocks.suits(call, arguments):
             return self.on_summaries(summaries.finish, *self.summarise(definition, arguments))
-        (value,) = self.outputs(call, operands, Wanted())
-        return self.checked(call, operands, value)
+        program = _program(call, operands, Wanted())
+        remember(_PROGRAMS, key, (call, program), operands, arguments)
+        return _again(call, program, operands)[0]
+
+    def differentiate(
+        self, definition: Definition, arguments: Values, seeds: dict[str, Seed]
+    ) -> Derived:
+        second = next(iter(seeds.values())).second
+        key = _key(definition, arguments, second, *seeds)
+        if known := _PROGRAMS.get(key):
+            value, *slopes = _again(*known, arguments)
+            return Derived(value, seeds, slopes)
+        derived = super().differentiate(definition, arguments, seeds)
+        if key is not None:
+            call, operands = prepare(self, definition, arguments)
+            if call.frame.shape and seeds.keys() <= call.frame.dense():
+                program = _program(call, operands, Wanted(slopes=tuple(seeds), second=second))
+                remember(_PROGRAMS, key, (call, program), operands, arguments)
+        return derived
 
     def summarise(self, definition: Definition, arguments: Values) -> tuple[summaries.Form, Array]:
         call, operands = prepare(self, definition, arguments)
@@ -63,20 +90,7 @@ class NumPy(Backend):
         return summaries.form(call), gather(self, call, operands)
 
     def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
-        if obstacle := _obstacle(call, operands, wanted):
-            note(call.definition.name, "portable", obstacle)
-            if wanted.slopes or wanted.statistics:
-                results = self.derived(call, operands, wanted)
-            else:
-                results = [self.formula(call, operands)]
-        else:
-            note(call.definition.name, "numba", "the arrays are NumPy's")
-            layouts = tuple(
-                (x.dtype, x.shape, x.strides) if type(x) is np.ndarray else None
-                for x in operands.values()
-            )
-            results = list(_plan(call, wanted, layouts).run(operands))
-        return [x if x.ndim else x[()] for x in results]
+        return [x if x.ndim else x[()] for x in _program(call, operands, wanted)(operands)]
 
     def linear(self, job: Job, operands: Values) -> list[Array]:
         with self.quiet():
@@ -123,8 +137,11 @@ class Memory:
         with np.errstate(all="ignore"):
             return np.asarray(NUMPY.sum(partials, (0,)) if op == "sum" else partials.max(0))
 
+    def positions(self, count: int) -> Array:
+        return np.arange(count, dtype=np.int64)
+
     def address(self, array: Array) -> int:
-        return int(array.ctypes.data)
+        return array.ctypes.data  # type: ignore[no-any-return]
 
     def threads(self) -> int:
         import numba
@@ -133,6 +150,37 @@ class Memory:
 
 
 NUMPY = NumPy(np)
+
+_Program = Callable[[Values], Sequence[Array]]
+_PROGRAMS: dict[Any, tuple[Call, _Program]] = {}
+
+
+def _key(definition: Definition, arguments: Values, *wanted: Any) -> Any:
+    engine, routes = STATE.get()
+    return signature(NUMPY, arguments, [definition, engine, *wanted]) if routes is None else None
+
+
+def _again(call: Call, program: _Program, arguments: Values) -> list[Array]:
+    check_floats(call.definition, arguments)
+    value, *slopes = program(arguments)
+    if not value.ndim:
+        value = value[()]
+    if value.ndim or value != value:
+        NUMPY.checked(call, arguments, value)
+    return [value, *slopes]
+
+
+def _program(call: Call, operands: Values, wanted: Wanted) -> _Program:
+    if obstacle := _obstacle(call, operands, wanted):
+        note(call.definition.name, "portable", obstacle)
+        if wanted.slopes or wanted.statistics:
+            return partial(NUMPY.derived, call, wanted=wanted)
+        return lambda operands: [NUMPY.formula(call, operands)]
+    note(call.definition.name, "numba", "the arrays are NumPy's")
+    layouts = tuple(
+        (x.dtype, x.shape, x.strides) if type(x) is np.ndarray else None for x in operands.values()
+    )
+    return _plan(call, wanted, layouts).run
 
 
 @cache

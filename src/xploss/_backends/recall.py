@@ -1,42 +1,62 @@
-"""`prepare`, skipped for a call like an earlier one. It costs more than a small loss does."""
+"""Skips the checks for a call like an earlier one. They cost more than a small loss does."""
 
-from typing import Any
+from __future__ import annotations
 
-from xploss._backends.base import Backend
-from xploss._backends.prepare import prepare
+from typing import TYPE_CHECKING, Any
+
+from xploss._backends.prepare import check_number, prepare
 from xploss._backends.scan import is_compiling
 from xploss._core.call import Call, Definition, Values
+from xploss._core.domains import SPECIAL
+
+if TYPE_CHECKING:
+    from xploss._backends.base import Backend
 
 _CALLS: dict[Any, Call] = {}
 
 
-def recalled(backend: Backend, definition: Definition, arguments: Values) -> tuple[Call, Values]:
-    key = None if is_compiling(backend) else _signature(backend, definition, arguments)
-    if key is not None and (call := _CALLS.get(key)) is not None:
-        return call, {slot.name: arguments[slot.name] for slot in call.frame.slots}
-    call, operands = prepare(backend, definition, arguments)
-    if key is not None and all(x is arguments[name] for name, x in operands.items()):
-        if len(_CALLS) >= 1024:
-            _CALLS.clear()
-        _CALLS[key] = call
-    return call, operands
+def signature(backend: Backend, arguments: Values, key: list[Any]) -> Any:
+    """`key` and all that the checks and kernels depend on, or None if it is not that simple.
 
-
-def _signature(backend: Backend, definition: Definition, arguments: Values) -> Any:
-    """All that the checks depend on, or None if it is not that simple."""
-    if backend.name not in ("numpy", "torch"):
-        return None
-    key = [backend, definition, backend.default_float()]
+    It leaves out the value of a float, which may follow a schedule: see `check_floats`.
+    """
     for name, x in arguments.items():
         kind = type(x)
-        if x is None or kind in (str, int, float, bool):
+        if kind is float or (kind is int and name == "denominator"):
+            key += name, kind, x if x in SPECIAL else None
+        elif x is None or kind is str or kind is int or kind is bool:
             key += name, kind, x
-        elif not backend.owns(x):
-            return None
-        elif backend.name == "numpy":
-            key += name, x.shape, x.dtype
-        elif kind.__name__ not in ("Tensor", "Parameter") or x.is_nested:
-            return None
+        elif kind is tuple and name == "axis":
+            key += name, repr(x)
+        elif layout := backend.layout(x):
+            key += name, layout
         else:
-            key += name, x.shape, x.dtype, x.device, x.layout
+            return None
     return tuple(key)
+
+
+def check_floats(definition: Definition, arguments: Values) -> None:
+    for name, x in arguments.items():
+        if type(x) is float:
+            check_number(definition, name, x)
+
+
+def remember(table: dict[Any, Any], key: Any, found: Any, operands: Values, given: Values) -> None:
+    """Keep what was `found`, unless an argument had to be converted into its operand."""
+    if key is not None and all(x is given[name] for name, x in operands.items()):
+        if len(table) >= 1024:
+            table.clear()
+        table[key] = found
+
+
+def recalled(backend: Backend, definition: Definition, arguments: Values) -> tuple[Call, Values]:
+    """What `prepare` returns."""
+    if is_compiling(backend):
+        return prepare(backend, definition, arguments)
+    key = signature(backend, arguments, [backend, definition, backend.default_float()])
+    if (call := _CALLS.get(key)) is not None:
+        check_floats(definition, arguments)
+        return call, {slot.name: arguments[slot.name] for slot in call.frame.slots}
+    call, operands = prepare(backend, definition, arguments)
+    remember(_CALLS, key, call, operands, arguments)
+    return call, operands

@@ -9,8 +9,12 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from xploss._compiler.graph import Node, ordered, reduces_batch, rewrite, source
+from xploss._compiler.graph import REDUCTIONS, Node, ordered, reduces_batch, rewrite, source
 from xploss._compiler.record import Recording
+from xploss._core.call import ROW
+
+POSITIONS = "positions along the row"
+"""The name of an input that holds 0, 1, 2 and so on."""
 
 
 class Sink(NamedTuple):
@@ -38,6 +42,12 @@ class Stage:
     """The span that its reducing sinks remove."""
     sinks: tuple[Sink, ...]
     inputs: tuple[Node, ...]
+    whole_rows: bool
+    """Whether it runs row by row. A sum for each class treats the row as any other kept axis."""
+
+
+def _by_position(node: Node, args: list[Node]) -> Node | None:
+    return source(POSITIONS, "index", ROW) == args[0] if node.op == "one_hot" else None
 
 
 @cache
@@ -46,7 +56,7 @@ def stages(recording: Recording) -> tuple[Stage, ...]:
     roots = recording.simplified
     ready: dict[int, int] = {}
     cuts: dict[Node, Node] = {}
-    groups: dict[tuple[int, int], dict[int, list[Sink]]] = {}
+    groups: dict[tuple[int, int, bool], dict[int, list[Sink]]] = {}
 
     def cut(node: Node, _: list[Node]) -> Node | None:
         if reduces_batch(node) and node not in cuts:
@@ -58,13 +68,19 @@ def stages(recording: Recording) -> tuple[Stage, ...]:
     def place(sink: Sink, over: int) -> None:
         node, *divisor = rewrite(sink.roots(), cut, reduces_batch)
         sink = sink._replace(node=node, divisor=divisor[0] if divisor else None)
+        by_class = bool(over and sink.span & ROW) and not any(
+            below.op in (*REDUCTIONS, "pick") for below in ordered(sink.roots())
+        )
+        if by_class:
+            sink = sink._replace(node=rewrite([node], _by_position)[0])
         space, depth = sink.span | over, 0
         for below in ordered(sink.roots()):
             space |= below.span
             if below.op == "input":
                 depth = max(depth, ready.get(below.detail, 0))
         ready[sink.key] = depth + 1
-        groups.setdefault((depth, space), {}).setdefault(over, []).append(sink)
+        whole_rows = bool(space & ROW) and not by_class
+        groups.setdefault((depth, space, whole_rows), {}).setdefault(over, []).append(sink)
 
     for key, (node, (_, span, like)) in enumerate(zip(roots, outputs, strict=True)):
         # A mean divides as it sums, which saves a stage.
@@ -75,11 +91,11 @@ def stages(recording: Recording) -> tuple[Stage, ...]:
             place(Sink(key, node, span, like=like), 0)
 
     result = []
-    for (_, space), by_over in sorted(groups.items()):
+    for (_, space, whole_rows), by_over in sorted(groups.items()):
         stores = by_over.pop(0, [])
         for over, sinks in by_over.items() or [(0, [])]:
             nodes = ordered(node for sink in sinks + stores for node in sink.roots())
             inputs = tuple(node for node in nodes if node.op == "input")
-            result.append(Stage(space, over, (*sinks, *stores), inputs))
+            result.append(Stage(space, over, (*sinks, *stores), inputs, whole_rows))
             stores = []
     return tuple(result)

@@ -68,8 +68,11 @@ def polynomial(x: Value, coefficients: Sequence[Value]) -> Value:
 
 
 def ramp(xp: Namespace, x: Value) -> Value:
-    """``max(x, 0)``, with slope 0 at 0. Passes NaN on."""
-    return xp.where(x <= 0, 0.0, x)
+    """``max(x, 0)``. Passes NaN on.
+
+    Its slope at 0 is 1, because with no margin a model that starts from zeros sits there.
+    """
+    return xp.where(x < 0, 0.0, x)
 
 
 def hinged(xp: Namespace, x: Value, squared: bool) -> Value:
@@ -87,6 +90,11 @@ def power(xp: Namespace, x: Value, exponent: Value) -> Value:
     zero = x < 4.0 / xp.largest  # too small for its reciprocal to be finite
     found = xp.exp(exponent * xp.log(xp.where(zero, 4.0 / xp.largest, x)))
     return xp.where((x == 0) & (exponent > 0), 0.0, found)
+
+
+def drift(xp: Namespace, x: Value) -> Value:
+    """0, with the derivatives of `x` relative to its size. None of them squares a huge `x`."""
+    return (x - xp.detach(x)) / xp.detach(x)
 
 
 def log_ratio(xp: Namespace, a: Value, b: Value, difference: Value) -> Value:

@@ -120,7 +120,7 @@ def kernel(
     results = []
     for sink in stage.sinks:
         node, *divisor = rewrite(sink.roots(), lambda node, _: renamed.get(node))
-        if sink.op and not stage.space & ROW:
+        if sink.op and not stage.whole_rows:
             node = apply(sink.op, node, detail=ROW)
         results.append(node / divisor[0] if divisor else node)
     numbers = sorted((n.detail, n.kind) for n in renamed.values() if n.detail >= len(ports))
@@ -139,6 +139,9 @@ class Memory(Protocol):
 
     def combine(self, op: str, partials: Array) -> Array:
         """Reduce the first axis."""
+
+    def positions(self, count: int) -> Array:
+        """``arange(count)``, as int64."""
 
     def address(self, array: Array) -> int: ...
 

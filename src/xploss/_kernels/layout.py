@@ -117,10 +117,11 @@ def nest(
         reduced = bool(frame.roles[axis] & stage.over)
         return Dim(frame.shape[axis], own, reduced, len(order) - order.index(axis))
 
-    axes = [a for a in order if frame.roles[a] & stage.space & ~ROW and frame.shape[a] != 1]
+    space = stage.space & ~ROW if stage.whole_rows else stage.space
+    axes = [a for a in order if frame.roles[a] & space and frame.shape[a] != 1]
     dims = _merged([dim(axis) for axis in axes])
     absent = Dim(1, (0,) * len(strides), True, len(order) + 1)
-    if stage.space & ROW:
+    if stage.whole_rows:
         inner = dim(frame.roles.index(ROW))
         # A batch of one gets the strides of a longer batch, so that it needs no new kernel.
         absent = absent._replace(
@@ -136,4 +137,4 @@ def nest(
     else:
         inner = absent
     lane = _best(dims, SHORT) if dims else absent
-    return Nest(tuple(d for d in dims if d is not lane), lane, inner, bool(stage.space & ROW))
+    return Nest(tuple(d for d in dims if d is not lane), lane, inner, stage.whole_rows)

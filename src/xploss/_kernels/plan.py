@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from xploss._compiler.record import Recording, record
-from xploss._compiler.stages import Stage, stages
+from xploss._compiler.stages import POSITIONS, Stage, stages
 from xploss._core.call import ROW, Call, Values, Wanted
 from xploss._core.types import Array, Shape
 from xploss._kernels import layout
@@ -73,13 +73,13 @@ class Plan:
         self._order = layout.memory_order(self._arrays[frame.slots[0].name][2], frame.shape)
         self._in_place = wanted.in_place
         self._aliases: list[tuple[int, str]] = []
-        self._sizes: dict[Any, Any] = {}
+        self._given: dict[Any, Any] = {}
         self._steps = [self._step(stage) for stage in stages(recording)]
         self._results = getter(range(len(recording.outputs)))
 
     def run(self, operands: Values, into: Sequence[Array] | None = None) -> Sequence[Array]:
         """The outputs. `into` offers arrays for them, from an earlier run of equal layout."""
-        held: dict[Any, Any] = {**self._sizes, **operands}
+        held: dict[Any, Any] = {**self._given, **operands}
         for key, name in self._aliases:
             held[key] = held[name]
         if into:
@@ -116,12 +116,15 @@ class Plan:
     def _step(self, stage: Stage) -> _Step:
         frame, declared = self._call.frame, self._declare(stage)
         names = [node.detail for node in stage.inputs]
+        if POSITIONS in names:
+            self._arrays[POSITIONS] = "int64", ROW, tuple(int(role == ROW) for role in frame.roles)
+            self._given[POSITIONS] = self._memory.positions(frame.measure("size", ROW))
         arrays: list[Any] = [sink.key for sink in stage.sinks]
         arrays += [name for name in names if name in self._arrays]
         if self._guarded and "upstream" not in arrays:
             arrays.append("upstream")
         numbers = sorted((i for i, name in enumerate(names) if name not in self._arrays))
-        self._sizes |= {name: frame.measure(*name) for name in names if isinstance(name, tuple)}
+        self._given |= {name: frame.measure(*name) for name in names if isinstance(name, tuple)}
 
         dtypes, spans, strides = zip(*(self._arrays[key] for key in arrays), strict=True)
         nest = layout.nest(stage, frame, self._order, list(strides), list(spans))
@@ -131,7 +134,7 @@ class Plan:
         allocators, unfinished = [], []
         for port, (sink, (shape, own)) in enumerate(zip(stage.sinks, declared, strict=True)):
             copies, size = 1, math.prod(shape)
-            if sink.op and size == 1:
+            if sink.op and size == 1 and not (stage.whole_rows and sink.span & ROW):
                 copies, totals[port] = tiling.parts, sink.op
             elif sink.op:
                 nest, copies = _with_partials(nest, port, size)

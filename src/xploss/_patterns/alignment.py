@@ -1,12 +1,13 @@
 """Losses that sum over the alignments of a sequence of frames with a shorter one of labels."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from xploss._backends import lattice as paths
 from xploss._backends.base import Backend
 from xploss._backends.lattice.portable import history
+from xploss._backends.per_shard import Work, leading, per_shard
 from xploss._backends.seeds import seeded
 from xploss._core.call import Call, Frame, Kind, Space, Values, Violation
 from xploss._core.domains import Domain
@@ -142,37 +143,58 @@ class Alignment(Composite):
             logits = real(backend, call, logits)
         return logits, _Sequences(backend, given, kept(backend, call, given))
 
+    def _per_shard(
+        self, backend: Backend, call: Call, given: Values, run: Callable[[Array, _Sequences], Array]
+    ) -> Array:
+        """`run` on whole sequences, of which each device may have some."""
+
+        def local(backend: Backend, given: Values, _: Any) -> list[Array]:
+            frame = call.frame._replace(shape=tuple(given["prediction"].shape[:1]))
+            return [run(*self._inputs(backend, call._replace(frame=frame), given))]
+
+        operands = {name: x for name, x in given.items() if name not in ("weight", "denominator")}
+        places = {name: leading(x, 1) for name, x in operands.items()}
+        (found,) = per_shard(backend, Work(self.name, local, places, call.frame.shape), operands)
+        return backend.checked(call, given, found)
+
     def __call__(self, arguments: Values) -> Any:
         backend, call, given, seeds = self.prepared(arguments)
-        logits, sequences = self._inputs(backend, call, given)
         where, choices = backend.where, dict(call.frame.choices)
         reduce = self.reducer(call, given, arguments.get("axis"))
 
-        def scaled(x: Array) -> Array:
+        def scaled(x: Array, sequences: _Sequences) -> Array:
             if not choices["per_label"]:
                 return x
             return x / real(backend, call, where(sequences.counts > 0, sequences.counts, 1))
 
-        def finished(losses: Array) -> Array:
+        def finished(losses: Array, sequences: _Sequences) -> Array:
             if choices["zero_infinity"]:
                 losses = where(losses == math.inf, 0.0, losses)
-            losses = where(sequences.faulty(), math.nan, scaled(losses))
-            return backend.checked(call, given, losses)
+            return where(sequences.faulty(), math.nan, scaled(losses, sequences))
+
+        def run(logits: Array, sequences: _Sequences) -> Array:
+            losses = paths.losses(backend, self.name, logits, sequences.lattice())
+            return finished(losses, sequences)
 
         if not seeds:
-            return reduce(finished(paths.losses(backend, self.name, logits, sequences.lattice())))
+            return reduce(self._per_shard(backend, call, given, run))
         self.allow(seeds, "prediction")
+        logits, sequences = self._inputs(backend, call, given)
         losses, slope = paths.with_slope(backend, self.name, logits, sequences.lattice())
-        value, (scales,) = seeded(reduce, [finished(losses)])
-        return derived(backend, value, seeds, given, {"prediction": slope(scaled(scales))})
+        losses = backend.checked(call, given, finished(losses, sequences))
+        value, (scales,) = seeded(reduce, [losses])
+        slopes = {"prediction": slope(scaled(scales, sequences))}
+        return derived(backend, value, seeds, given, slopes)
 
     def states(self, arguments: Values) -> tuple[Backend, Array]:
         """Each state's log-probability before the first frame and after each."""
         backend, call, given, seeds = self.prepared(arguments)
         if seeds:
             self.refuse("none")
-        logits, sequences = self._inputs(backend, call, given)
         self.note(backend, "no kernel keeps every state's probability")
-        found = history(backend, logits, sequences.lattice())
-        found = backend.where(sequences.faulty()[:, None, None], math.nan, found)
-        return backend, backend.checked(call, given, found)
+
+        def run(logits: Array, sequences: _Sequences) -> Array:
+            found = history(backend, logits, sequences.lattice())
+            return backend.where(sequences.faulty()[:, None, None], math.nan, found)
+
+        return backend, self._per_shard(backend, call, given, run)

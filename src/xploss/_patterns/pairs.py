@@ -9,8 +9,9 @@ from typing import Any
 
 from xploss._backends import evaluate
 from xploss._backends.arrays import Arrays
-from xploss._backends.scan import is_compiling
-from xploss._core.call import Frame, Kind, Values
+from xploss._backends.base import Backend
+from xploss._backends.per_shard import Work, per_shard
+from xploss._core.call import Call, Frame, Kind, Values
 from xploss._core.domains import Domain
 from xploss._core.linear import ROW_LOSSES, Job, RowLoss
 from xploss._core.types import Array
@@ -101,6 +102,16 @@ class Pairs(Composite):
         if "references" in arguments and arguments["references"] is None:
             arguments = {name: x for name, x in arguments.items() if name != "references"}
         backend, call, given, seeds = self.prepared(arguments)
+
+        def run(backend: Backend, given: Values, _: Any) -> list[Any]:
+            return [self._run(backend, call, given, seeds, budget)]
+
+        # Every anchor meets every reference, so each device takes all the embeddings.
+        return per_shard(backend, Work(self.name, run, {}, ()), given)[0]
+
+    def _run(
+        self, backend: Backend, call: Call, given: Values, seeds: Values, budget: int | None
+    ) -> Any:
         xp = Arrays(backend, call.dtype, backend.device(given["embeddings"]))
         choices, mode = dict(call.frame.choices), call.frame.mode
         job = Job(self.name, call.dtype, call.dtype, is_total(call.frame), budget)
@@ -119,8 +130,7 @@ class Pairs(Composite):
             # Folded into the anchors, the temperature gets its gradient along with theirs.
             operands["hidden"] = hidden = hidden if temperature is None else hidden / temperature
         operands |= {name: x for name, x in labels.items() if job.total or name != "weight"}
-        for name in self.row.options:  # torch.compile may make a symbol of a number
-            operands[name] = given[name] * xp.number(1.0) if is_compiling(backend) else given[name]
+        operands |= {name: given[name] for name in self.row.options}
 
         def reduce(losses: Array) -> Array:
             if not job.total:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from xploss._core.call import BATCH, KEPT, ROW, Frame, Kind, Slot, Space, Values
+from xploss._core.call import BATCH, KEPT, Frame, Kind, Slot, Space, Values
 from xploss._core.domains import NONNEGATIVE, Domain
 from xploss._core.maths import mean
 from xploss._core.statistics import Spread, Squares, Statistic, Sum, nonzero
@@ -171,9 +171,7 @@ class ClassScore(Score, Classes):
     shared_domains: ClassVar[Mapping[str, Domain]] = Score.shared_domains
 
     def arrange(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
-        frame = super().arrange(operands, kinds, settings)
-        # Kernels would take a sum for each of one class to be a total, which has no row.
-        return frame._replace(mode="", fusable=frame.extent(ROW) != (1,))
+        return super().arrange(operands, kinds, settings)._replace(mode="")
 
     def given(self, space: Space, values: Values) -> list[Any]:
         xp, prediction = space.xp, values["prediction"]

@@ -4,7 +4,7 @@ import math
 from typing import Any, Unpack
 
 from xploss._core.domains import NONNEGATIVE, SCALE, Domain
-from xploss._core.maths import is_single, log_ratio, polynomial
+from xploss._core.maths import drift, is_single, log_ratio, polynomial
 from xploss._core.registry import register
 from xploss._core.types import Array, ArrayT, Namespace, Options, Value
 from xploss._patterns import Elementwise
@@ -50,8 +50,11 @@ def deviance(xp: Namespace, mean: Value, target: Value, power: Value) -> Value:
     # `far` is half the deviance. It cancels near a ratio of 1, and the series does not.
     near = xp.abs(r) < 0.25
     if isinstance(power, int):
-        scale, far = (mu, y * r - (y - mu)) if power == 1 else (1.0, (y - mu) / mu - r)
-        edge = mu if power == 1 else xp.inf
+        scale, far, edge = mu, y * r - (y - mu), mu
+        if power == 2:
+            ratio, moved = y / xp.detach(mu), drift(xp, mu)
+            twin = ratio / (1.0 + moved) + xp.log1p(moved) - xp.log(y)
+            scale, far, edge = 1.0, xp.graft((y - mu) / mu - r, twin), xp.inf
     else:
         factor, near = xp.exp((a - 1.0) * xp.log(mu)), near & (xp.abs(a * r) < 0.25)
         scale, far = factor * mu, _far(xp, a, mu, y, r)

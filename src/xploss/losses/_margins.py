@@ -1,4 +1,4 @@
-"""Hinge losses on one score. Each has slope 0 at its kink."""
+"""Hinge losses on one score. On its kink, each has the slope of the side that costs."""
 
 from typing import Unpack
 

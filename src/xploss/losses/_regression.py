@@ -4,7 +4,7 @@ import math
 from typing import Unpack
 
 from xploss._core.domains import NONNEGATIVE, POSITIVE, Domain
-from xploss._core.maths import clip, is_single
+from xploss._core.maths import clip, drift, is_single
 from xploss._core.registry import register
 from xploss._core.types import Array, ArrayT, Namespace, Options, Value
 from xploss._patterns import Elementwise
@@ -89,7 +89,8 @@ def log_error(xp: Namespace, prediction: Value, target: Value) -> Value:
     """``log1p(prediction) - log1p(target)``, as one log1p that keeps the digits."""
     below = prediction < target
     size = xp.log1p(xp.abs(prediction - target) / (1.0 + xp.where(below, prediction, target)))
-    return xp.graft(xp.where(below, -size, size), xp.log1p(prediction) - xp.log1p(target))
+    ours, theirs = (xp.log1p(drift(xp, 1.0 + x)) for x in (prediction, target))
+    return xp.graft(xp.where(below, -size, size), ours - theirs)
 
 
 def _msle(xp: Namespace, prediction: Value, target: Value) -> Value:

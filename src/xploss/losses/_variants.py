@@ -101,13 +101,9 @@ soft_margin = _function(Elementwise("soft_margin", _soft_margin))
 def _sloped_ranking(
     xp: Namespace, a: Value, b: Value, order: Value, margin: Value, kink: Value
 ) -> Value:
-    """`margin_ranking` for any `order`, with the share `kink` of its slope at the kink.
-
-    With no margin, a model that starts from zeros sits on the kink.
-    """
+    """`margin_ranking` for any `order`, with the share `kink` of its slope at the kink."""
     shortfall = margin - order * (a - b)
-    on_kink = shortfall == 0
-    return ramp(xp, shortfall) + kink * xp.where(on_kink, shortfall, 0.0)
+    return xp.where(shortfall == 0, kink, 1.0) * ramp(xp, shortfall)
 
 
 sloped_ranking = _function(

@@ -7,12 +7,16 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from xploss._backends.jax import explicit, pallas, rule, shards
+from xploss._backends.jax import explicit, pallas, quotients, rule, shards
 from xploss._backends.jax.linear import run as run_linear
 from xploss._backends.per_shard import Sharding, Work
 from xploss._backends.prepare import prepare
+from xploss._backends.recall import recalled
 from xploss._backends.shards import across, indivisible, places, shrunk
+from xploss._compiler.graph import ordered
+from xploss._compiler.record import record
 from xploss._core.call import Call, Definition, Space, Values, Wanted
 from xploss._core.engine import note
 from xploss._core.linear import Job
@@ -29,8 +33,11 @@ class Jax(Sharding):
     def owns(self, value: Any) -> bool:
         return isinstance(value, jax.Array)
 
+    def layout(self, value: Any) -> tuple[Any, ...] | None:
+        return (value.shape, value.dtype) if isinstance(value, jax.Array) else None
+
     def default_float(self) -> str:
-        return str(jnp.result_type(float))
+        return "float64" if jax.config.jax_enable_x64 else "float32"
 
     def precision(self, dtype: str) -> str:
         return str(jax.dtypes.canonicalize_dtype(super().precision(dtype)))
@@ -42,7 +49,7 @@ class Jax(Sharding):
         return None
 
     def readable(self, array: Array) -> bool:
-        array = self.detach(array)
+        array = self.detach(array) if isinstance(array, jax.core.Tracer) else array
         return not isinstance(array, jax.core.Tracer) and all(
             device.platform == "cpu" and device.process_index == jax.process_index()
             for device in array.devices()
@@ -57,8 +64,20 @@ class Jax(Sharding):
     def erf(self, xp: Any, x: Array) -> Array:
         return jax.lax.erf(x)
 
-    def power_of_two(self, exponent: Array) -> Array:
-        return jnp.ldexp(jnp.ones_like(exponent), exponent.astype(jnp.int32))
+    def log(self, x: Array) -> Array:
+        return quotients.log(x)
+
+    def log1p(self, x: Array) -> Array:
+        return quotients.log1p(x)
+
+    def is_nan(self, x: Array) -> bool:
+        return bool(
+            np.isnan(np.asarray(self.detach(x) if isinstance(x, jax.core.Tracer) else x).sum())
+        )
+
+    def binade(self, size: Array) -> Array:
+        bits, digits = size.view(f"int{8 * size.itemsize}"), jnp.finfo(size.dtype).nmant
+        return (bits >> digits << digits).view(size.dtype)
 
     def gathers(self, x: Array) -> bool:
         # Never along an axis that may be sharded.
@@ -73,7 +92,7 @@ class Jax(Sharding):
         return across(space, call.frame, shards.cuts(self.spec, call.frame.shape)), values
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
-        call, operands = prepare(self, definition, arguments)
+        call, operands = recalled(self, definition, arguments)
         plain = bool(self.obstacle(call))
         slope = "JAX's autodiff" if plain else "its recorded derivative"
         reason = f"XLA fuses the formula and {slope}"
@@ -145,6 +164,9 @@ def _on_shards(work: Work, spec: shards.Spec, classes: int | None, operands: Val
 @lru_cache(maxsize=1024)
 def _value(spec: shards.Spec, call: Call, plain: bool) -> Any:
     def formula(operands: Values) -> Array:
+        if any(node.op == "binade" for node in ordered(record(call, Wanted()).simplified)):
+            # XLA would square a constant before it was scaled into range.
+            operands = jax.lax.optimization_barrier(operands)
         if not call.frame.fusable and not spec and explicit.is_sharded(operands):
             own = places(call, operands)
             found = explicit.spec_of(operands, own, len(call.frame.shape))

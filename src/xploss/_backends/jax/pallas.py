@@ -8,6 +8,7 @@ stay with XLA, before the kernel or after it.
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
+from importlib.util import find_spec
 from typing import Any, NamedTuple, cast
 
 import jax
@@ -55,6 +56,7 @@ def suits(call: Call, operands: Mapping[str, Array]) -> bool:
         and call.dtype == "float32"
         and "prediction" in operands
         and _one_gpu()
+        and find_spec("jax.experimental.pallas.triton") is not None  # JAX 0.12 has dropped it
         and all(jax.typeof(x).sharding.mesh.empty for x in operands.values())
         and {"max", "exp"} <= {node.op for node in ordered(record(call, WANTED).simplified)}
     )

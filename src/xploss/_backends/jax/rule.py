@@ -11,7 +11,7 @@ from typing import Any
 import jax
 from jax.custom_derivatives import SymbolicZero
 
-from xploss._backends.jax import frugal, pallas
+from xploss._backends.jax import frugal, pallas, quotients
 from xploss._compiler.interpret import interpret
 from xploss._compiler.record import record
 from xploss._core.call import BATCH, KEPT, ROW, Call, Space, Values, Wanted
@@ -65,7 +65,7 @@ def compute(call: Call, space: Space, values: Values, operands: Values) -> Array
 
     def careful(wanted: Wanted, stored: Values) -> list[Array]:
         roots = [output.node for output in record(call, wanted).outputs]
-        return interpret(roots, space, widened(stored))
+        return interpret(quotients.steadied(roots), space, widened(stored))
 
     def rule(values: Values, tangents: Values) -> tuple[Array, Array]:
         tangents = widened(tangents)

@@ -15,12 +15,12 @@ from xploss._backends.linear import portable
 from xploss._backends.linear.sweep import Products
 from xploss._backends.per_shard import Sharding, Work
 from xploss._backends.prepare import prepare
+from xploss._backends.recall import remember, signature
 from xploss._backends.torch import gate, memory
 from xploss._backends.torch import linear as chunked
 from xploss._backends.torch.compiled import emit
 from xploss._backends.torch.fused import Runner, differentiated, unserved
-from xploss._core.call import SETTINGS, Call, Definition, Values, Wanted
-from xploss._core.domains import SPECIAL
+from xploss._core.call import Call, Definition, Values, Wanted
 from xploss._core.engine import STATE, note
 from xploss._core.linear import HEAD_OPERANDS, Job
 from xploss._core.types import Array, Value
@@ -29,6 +29,14 @@ from xploss._core.types import Array, Value
 class Torch(Sharding):
     def owns(self, value: Any) -> bool:
         return isinstance(value, torch.Tensor)
+
+    def layout(self, x: Any) -> tuple[Any, ...] | None:
+        if type(x) not in gate.PLAIN:
+            return None
+        try:
+            return x.shape, x.stride(), x.dtype, x.device, x.requires_grad, x.is_neg()
+        except RuntimeError:  # sparse or nested
+            return None
 
     def default_float(self) -> str:
         return "float64" if torch.get_default_dtype() == torch.float64 else "float32"
@@ -71,8 +79,8 @@ class Torch(Sharding):
     def sum(self, x: Array, axes: tuple[int, ...], keepdims: bool = False) -> Array:
         return x.sum(axes, keepdim=keepdims)
 
-    def power_of_two(self, exponent: Array) -> Array:
-        return torch.exp2(exponent)
+    def binade(self, size: Array) -> Array:
+        return size.log2().floor().exp2()
 
     def gathers(self, x: Array) -> bool:
         return not is_compiling()  # a comparison fuses, and a scatter does not
@@ -108,7 +116,7 @@ class Torch(Sharding):
             if result is not None:
                 return result
         else:
-            key = None if gate.transformation() else _signature(definition, arguments)
+            key = _key(definition, arguments)
             runner = _RUNNERS.get(key)
             if runner is not None:
                 return runner(arguments)
@@ -121,10 +129,7 @@ class Torch(Sharding):
         if not self._route(call, operands, call.frame.dense()):
             return self.checked(call, operands, self.formula(call, operands))
         runner = Runner(self, call, operands)
-        if key is not None and all(x is arguments[name] for name, x in operands.items()):
-            if len(_RUNNERS) >= 1024:
-                _RUNNERS.clear()
-            _RUNNERS[key] = runner
+        remember(_RUNNERS, key, runner, operands, arguments)
         return runner(operands)
 
     def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
@@ -198,23 +203,9 @@ def _sharded() -> Any:
     return sharded
 
 
-def _signature(definition: Definition, arguments: Values) -> tuple[Any, ...] | None:
-    """All that the checks and the choice of kernel depend on, or None if it is not that simple."""
+def _key(definition: Definition, arguments: Values) -> Any:
     engine, routes = STATE.get()
-    if routes is not None:
+    if routes is not None or gate.transformation():
         return None
-    key = [definition, engine, torch.is_grad_enabled(), torch.get_default_dtype()]
-    for name, x in arguments.items():
-        kind = type(x)
-        if kind in gate.PLAIN:
-            try:
-                key += name, x.shape, x.stride(), x.dtype, x.device, x.requires_grad, x.is_neg()
-            except RuntimeError:  # sparse or nested
-                return None
-        elif (kind is float or kind is int) and name not in SETTINGS:
-            key += name, kind, x if x in SPECIAL else None
-        elif x is None or kind in (str, int, bool) or (kind is tuple and name == "axis"):
-            key += name, repr(x)
-        else:
-            return None
-    return tuple(key)
+    modes = [definition, engine, torch.is_grad_enabled(), torch.get_default_dtype()]
+    return signature(TORCH, arguments, modes)

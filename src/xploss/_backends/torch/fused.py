@@ -69,7 +69,7 @@ def differentiated(operands: Values) -> tuple[str, ...]:
     """The operands that autograd wants a gradient for."""
     if not torch.is_grad_enabled():
         return ()
-    return tuple(name for name, x in operands.items() if getattr(x, "requires_grad", False))
+    return tuple(k for k, x in operands.items() if isinstance(x, torch.Tensor) and x.requires_grad)
 
 
 def unserved(operands: Values, differentiable: Collection[str]) -> str:

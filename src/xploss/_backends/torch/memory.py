@@ -39,6 +39,9 @@ class Memory:
 
         return allocate
 
+    def positions(self, count: int) -> Array:
+        return torch.arange(count, device=self.device)
+
     def combine(self, op: str, partials: Array) -> Array:
         # Accumulate in the partials' own dtype, whatever autocast would choose.
         return partials.sum(0, dtype=partials.dtype) if op == "sum" else partials.amax(0)

@@ -89,9 +89,7 @@ class Shard(Torch):
         frame = call.frame
         divided = sum({role for role, cut in zip(frame.roles, self.cuts, strict=True) if cut})
         *early, last = rounds(record(call, wanted), divided, frozenset(totals))
-        # Kernels would take a sum for each of one class to be a total, which has no row.
-        single = "the shard has one class" if divided & ROW and frame.extent(ROW) == (1,) else ""
-        if obstacle := self._obstacle(call, operands) or single:
+        if obstacle := self._obstacle(call, operands):
             note(call.definition.name, "portable", obstacle)
         else:
             path = memory.KERNELS[operands[frame.slots[0].name].device.type][0]
