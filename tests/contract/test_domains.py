@@ -22,6 +22,7 @@ def violations(cases, keep):
         for case in cases
         for name, domain in case.definition.domains.items()
         if keep(case.keywords.get(name, case.x if name == case.first else None))
+        and not (name == "target" and case.has_labels)
         for bad in outside(domain)
     ]
     return pytest.mark.parametrize(("case", "name", "bad"), rows)

@@ -182,7 +182,7 @@ def test_d2_scores_a_constant_column_as_r2_does(backend, score, options):
 def test_one_class_scores_as_a_constant_column(backend):
     labels = np.zeros(4, int)
 
-    assert backend.without_kernels().value(xploss.d2_brier, np.ones((4, 1)), target=labels) == 1
+    assert backend.value(xploss.d2_brier, np.ones((4, 1)), target=labels) == 1
     assert backend.value(xploss.d2_brier, np.full((4, 2), 0.5), target=labels) == 0
 
 
