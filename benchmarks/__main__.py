@@ -80,6 +80,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options.out.mkdir(parents=True, exist_ok=True)
 
     effort = measure.Effort(options.rounds, 0.02, 2**28 if device == "cpu" else 2**30)
+    effort = effort._replace(memory=options.suite != "sweep")
     if options.quick:
         effort = measure.Effort(1, 1e-4, 2**20)
     hardware, rate = report.hardware(device), measure.copy_rate(device, effort)

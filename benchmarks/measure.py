@@ -16,6 +16,9 @@ import torch
 
 from benchmarks.contestants import Contestant
 
+_LONG = 0.15
+"""Seconds from which one call is a fair sample, whatever ran before it."""
+
 
 class Effort(NamedTuple):
     rounds: int
@@ -23,6 +26,8 @@ class Effort(NamedTuple):
     """A contestant's turn in a round repeats its call for about this long."""
     copy_bytes: int
     """The size of the buffer that measures the copy rate."""
+    memory: bool = True
+    """Whether to measure peak memory, which takes one more call."""
 
 
 def _wall_seconds(contestant: Contestant, calls: int) -> float:
@@ -58,6 +63,9 @@ def seconds(contestants: Mapping[str, Contestant], device: str, effort: Effort) 
         for name in order.sample(list(contestants), len(contestants)):
             contestant = contestants[name]
             clock = _cuda_seconds if device == "cuda" and not contestant.wait else _wall_seconds
+            if min(samples[name], default=0) > _LONG:
+                samples[name].append(clock(contestant, 1))
+                continue
             # This call also outlasts the spinning threads of the contestant before.
             estimate = clock(contestant, 1)
             calls = math.ceil(effort.batch_seconds / min([estimate, *samples[name]]))

@@ -57,7 +57,7 @@ class Outcome:
 
 def _error(found: Any, exact: torch.Tensor) -> float:
     if isinstance(found, np.ndarray | np.generic | float):
-        found = torch.as_tensor(found)
+        found = torch.as_tensor(np.asarray(found))
     elif not isinstance(found, torch.Tensor):
         found = torch.from_dlpack(found)
     if found.shape != exact.shape:
@@ -132,7 +132,8 @@ def run(race: Race, device: str, seed: int, effort: measure.Effort, copy_rate: f
     floor = times.pop("floor", (sum(x.nbytes for x in data) + written) / copy_rate)
     finishes = {}
     for label, seconds in times.items():
-        errors, peak = checks[label][0], measure.peak_bytes(runners[label], device)
+        errors = checks[label][0]
+        peak = measure.peak_bytes(runners[label], device) if effort.memory else None
         right = all(error <= TOLERANCE[work.dtype] for error in errors)
         scratch = None if peak is None else max(peak - written, 0)
         finishes[label] = Finish(label, errors, right, seconds, seconds / floor, peak, scratch)

@@ -35,7 +35,7 @@ def _work(rng: random.Random, loss: str, elements: float) -> Work:
     reduction = rng.choices(("mean", "sum", "none"), (4, 1, 1))[0] if reduces else "mean"
     along = reduces and not has_rows(loss) and reduction != "none" and sometimes(0.2)
     dtype = rng.choices(("float32", "float64", "bfloat16", "float16"), (6, 2, 1, 1))[0]
-    if dtype == "float16" and not reduces:
+    if (dtype == "float16" and not reduces) or (loss == "multilabel_margin" and "16" in dtype):
         dtype = "float64"
     shape = _shape(rng, elements, along or has_rows(loss))
     if loss == "multilabel_margin":  # torch's time grows as the square of the classes
@@ -46,9 +46,9 @@ def _work(rng: random.Random, loss: str, elements: float) -> Work:
         shape,
         dtype,
         gradient,
-        # The gradient of a long mean is below float16's range.
-        reduction="sum" if dtype == "float16" and reduction == "mean" else reduction,
-        axis=rng.choice((0, 1)) if along else None,
+        # A long sum is above float16's range, and the gradient of a long mean is below it.
+        reduction="none" if dtype == "float16" else reduction,
+        axis=rng.choice((0, 1)) if along and dtype != "float16" else None,
         masked=reduces and sometimes(0.2),
         strided=sometimes(0.12),
         soft=rng.choice(peers.targets) == "soft",
@@ -83,6 +83,6 @@ def races(seed: int) -> Iterator[Race]:
         # One function in each slice of the range. Large ones thin out towards the top.
         for step, loss in enumerate(rng.sample(NAMES, len(NAMES))):
             position = (step + rng.random()) / len(NAMES)
-            exponent = low + (high - low) * position ** (2 if size == "large" else 1)
+            exponent = low + (high - low) * position ** (3 if size == "large" else 1)
             work = _work(rng, loss, min(10**exponent, 1e8 / 30 if loss in _SORTING else 1e8))
             yield Race(work, size, tuple(_lanes(rng, work, size)))

@@ -28,7 +28,7 @@ def tweedie(xp: Any, p: Any, t: Any) -> Any:
 
 
 def pinball(xp: Any, p: Any, t: Any) -> Any:
-    return 0.9 * ramp(xp, t - p) + 0.1 * ramp(xp, p - t)
+    return xp.abs(t - p) / 2 + 0.4 * (t - p)
 
 
 def _crps(xp: Any, p: Any, t: Any, scale: Any) -> Any:
@@ -88,7 +88,7 @@ PEERS = {
     "gaussian_crps": Peers(_crps, arrays=("scale",)),
     "poisson": Peers(
         lambda xp, p, t: p - t * xp.log(p),
-        torch=functional("poisson_nll_loss", log_input=False),
+        torch=functional("poisson_nll_loss", log_input=False, eps=0),
         keras=instance("Poisson"),
     ),
     "log_poisson": Peers(lambda xp, p, t: xp.exp(p) - t * p, functional("poisson_nll_loss")),

@@ -36,9 +36,13 @@ def _d2_quantile(xp: Any, p: Any, t: Any) -> Any:
 
 
 def _generalized_dice(xp: Any, p: Any, t: Any) -> Any:
-    weight = t.sum(0) ** -2
-    return 1 - 2 * (weight * (p * t).sum(0)).sum() / (weight * (p + t).sum(0)).sum()
+    t = one_hot(xp, p, t)
+    volume = t.sum(0)
+    weight = xp.where(volume > 0, volume, xp.where(volume > 0, volume, xp.inf).min()) ** -2
+    return 2 * (weight * (p * t).sum(0)).sum() / (weight * (p + t).sum(0)).sum()
 
+
+_DICE = instance("Dice")
 
 PEERS = {
     "sse": Peers(
@@ -72,6 +76,8 @@ PEERS = {
     ),
     "d2_cross_entropy": Peers(_d2_cross_entropy, sklearn=with_classes("d2_log_loss_score")),
     "d2_brier": Peers(_d2_brier, sklearn=with_classes("d2_brier_score")),
-    "dice": Peers(lambda xp, p, t: 1 - 2 * (p * t).sum() / (p + t).sum(), keras=instance("Dice")),
+    "dice": Peers(
+        lambda xp, p, t: 2 * (p * t).sum() / (p + t).sum(), keras=lambda *call: 1 - _DICE(*call)
+    ),
     "generalized_dice": Peers(_generalized_dice),
 }

@@ -54,7 +54,7 @@ def instance(name: str, **fixed: Any) -> Spelling:
 
 
 def ramp(xp: Any, x: Any) -> Any:
-    return xp.where(x > 0, x, 0)
+    return xp.where(x >= 0, x, 0)
 
 
 def special(xp: Any) -> Any:

@@ -194,7 +194,7 @@ def _calls(dtype, rng):
         yield "negative_binomial_nll", {"dispersion": dispersion}, moderate
     yield "tweedie_deviance", {"power": 1}, rates
     yield "tweedie_deviance", {"power": 2}, [point for point in rates if point[2]]
-    for power in (1 + 2.0**-20, 1.5, 3.0, -1.0):
+    for power in (1 + 2.0**-20, 1.5, 1.75, 3.0, -1.0):
         yield "tweedie_deviance", {"power": power}, [p for p in moderate if p[2] or power < 2]
 
     counts = [(r, x, y) for r, x in sizes if x <= 700 for y in (0.0, 3.0)]

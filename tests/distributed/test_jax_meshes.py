@@ -67,10 +67,10 @@ def test_partial_reductions(mode, options):
 @sampled("mode", MODES, "in_shardings")
 @on_devices
 def test_the_path_for_large_inputs_gathers_nothing(mode):
-    from xploss._backends.jax import frugal
+    from xploss._backends.jax import host
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(frugal, "_LARGE", 1)
+        patch.setattr(host, "_LARGE", 1)
         for call in (make(CE, (4, 1, 256), full=False), make("cosine_distance", (4, 1, 256))):
             collectives = check(call, BOTH, mode)
             assert all(kind == "all-reduce" and size <= 64 for kind, size in collectives)

@@ -1,11 +1,16 @@
 """Large CPU inputs take their own route under both compilers."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 
 import xploss
 from tests.kernels.layouts import CE, Layout, build, check
 from tests.support.backends import JAX_JIT, TORCH_FUSED
+from tests.support.oracle import assert_all_close, assert_close
+from tests.support.process import run_python
 
 LARGE = [
     Layout("huber", (300, 250), {"delta": 0.5, "mask": (300, 1)}, view="fortran"),
@@ -66,11 +71,98 @@ def test_an_exported_program_holds_no_xploss_operator():
 
 @pytest.mark.jax
 @each
-def test_xla_sums_in_turn_to_the_same_result(layout, monkeypatch):
-    from xploss._backends.jax import frugal
+def test_xla_calls_the_kernels(layout):
+    import jax
 
-    monkeypatch.setattr(frugal, "_LARGE", 1 << 16)
-    check(layout, JAX_JIT)
+    function, prediction, keywords = build(layout)
+    step = jax.jit(jax.grad(lambda x: function(x, **keywords).sum()))
+
+    assert "callback" in step.lower(prediction).as_text()
+    check(layout, replace(JAX_JIT, path="numba"))
+
+
+@pytest.fixture
+def large():
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(2, 170, 101)).astype(np.float32), rng.integers(101, size=170)
+
+
+def _transformations():
+    import jax
+
+    def scanned(f, x):
+        return jax.grad(lambda x: jax.lax.scan(lambda t, a: (t + f(a), None), 0.0, x)[0])(x)
+
+    return {
+        "vmap": lambda f, x: jax.vmap(jax.grad(f))(x),
+        "scan": scanned,
+        "checkpoint": lambda f, x: jax.grad(lambda a: jax.checkpoint(f)(a) ** 2)(x[0]),
+        "forward": lambda f, x: jax.jvp(f, (x[0],), (x[1],))[1],
+        "second order": lambda f, x: jax.jvp(jax.grad(f), (x[0],), (x[1],))[1],
+        "option": lambda f, x: jax.grad(lambda cap: f(x[0], softcap=cap))(3.0),
+        "bfloat16": lambda f, x: jax.grad(f)(x[0].astype("bfloat16")),
+        "scaled float16": lambda f, x: jax.grad(lambda a: 2.0**14 * f(a))(x[0].astype("float16")),
+    }
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize(
+    "name",
+    [
+        "vmap",
+        "scan",
+        "checkpoint",
+        "forward",
+        "second order",
+        "option",
+        "bfloat16",
+        "scaled float16",
+    ],
+)
+def test_jax_transforms_a_kernel_as_it_does_the_formula(name, large):
+    import jax
+
+    logits, labels = large
+    paths = []
+
+    def run(engine):
+        loss = partial(xploss.softmax_cross_entropy, target=labels)  # JAX caches by identity
+        program = jax.jit(partial(_transformations()[name], loss))
+        with xploss.engine(engine):
+            paths.append(xploss.explain(program, logits).path)
+            return program(logits)
+
+    found, expected = run("auto"), run("portable")
+
+    assert paths == ["numba", "xla"]
+    assert found.dtype == expected.dtype
+    assert_close(found, expected)
+
+
+@pytest.mark.jax
+def test_a_portable_program_can_be_exported(large):
+    import jax
+
+    with xploss.engine("portable"):
+        step = jax.jit(jax.value_and_grad(xploss.softmax_cross_entropy))
+        exported = jax.export.export(step)(large[0][0], large[1].astype(np.int32))
+
+    restored = jax.export.deserialize(exported.serialize())
+    expected = xploss.value_and_grad(xploss.softmax_cross_entropy)(large[0][0], large[1])
+    assert_all_close(restored.call(large[0][0], large[1].astype(np.int32)), expected)
+
+
+@pytest.mark.jax
+def test_a_process_can_end_with_kernels_still_queued():
+    code = """
+import jax, xploss
+step, x = jax.jit(jax.grad(xploss.log_cosh)), jax.numpy.ones(1 << 22)
+for _ in range(20):
+    x = step(x, x + 1)
+del x
+print("queued")
+"""
+    assert "queued" in run_python(code)
 
 
 @pytest.mark.jax

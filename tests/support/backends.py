@@ -43,8 +43,11 @@ class Backend:
         """`function` on this backend's own arrays, which must take the expected path."""
         results = []
         explanation = xploss.explain(lambda: results.append(function(*args, **keywords)))
-        sorts = self.path != "xla" and "sorts" in explanation
-        assert explanation.path == ("portable" if sorts else self.path), explanation
+        if self.path == "xla":  # which calls the kernels on large arrays
+            assert explanation.path == "xla" or "XLA calls it" in explanation, explanation
+        else:
+            sorts = "sorts" in explanation
+            assert explanation.path == ("portable" if sorts else self.path), explanation
         return results[0]
 
     def arrays(self, keywords):

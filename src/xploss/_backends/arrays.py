@@ -128,7 +128,8 @@ class ArrayAxes:
         order = (*(axis for axis in range(len(frame.shape)) if axis not in axes), *axes)
         outer = tuple(xs[0].shape[axis] for axis in order if axis not in axes)
         flat = (*outer, frame.measure("size", self.role))
-        result = function(base, *(base.reshape(base.permute_dims(x, order), flat) for x in xs))
+        rows = [base.reshape(base.permute_dims(x, order), flat) for x in xs]
+        result = self.xp.backend.aside(function, rows)
         inner = frame.extent(self.role) if each else (1,) * len(axes)
         back = tuple(order.index(axis) for axis in range(len(order)))
         return base.permute_dims(base.reshape(result, (*outer, *inner)), back)

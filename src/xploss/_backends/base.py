@@ -110,6 +110,9 @@ class Backend:
         """A power of two near a normal, positive number."""
         return 2.0 ** self.xp.floor(self.xp.log2(size))
 
+    def aside(self, function: Callable[..., Array], arrays: list[Array]) -> Array:
+        return function(self.xp, *arrays)
+
     def gathers(self, x: Array) -> bool:
         """Whether to pick labels by indexing, rather than by comparing and summing."""
         return hasattr(self.xp, "take_along_axis")

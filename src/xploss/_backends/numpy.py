@@ -180,7 +180,7 @@ def _program(call: Call, operands: Values, wanted: Wanted) -> _Program:
     layouts = tuple(
         (x.dtype, x.shape, x.strides) if type(x) is np.ndarray else None for x in operands.values()
     )
-    return _plan(call, wanted, layouts).run
+    return plan(call, wanted, layouts).run
 
 
 @cache
@@ -203,7 +203,7 @@ def _obstacle(call: Call, operands: Values, wanted: Wanted) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _plan(call: Call, wanted: Wanted, layouts: tuple[Any, ...]) -> "Plan":
+def plan(call: Call, wanted: Wanted, layouts: tuple[Any, ...]) -> "Plan":
     from xploss._kernels import cpu
     from xploss._kernels.plan import Plan, View
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from xploss._core.types import Value
 
-SPECIAL = (0, 1, 2)
+SPECIAL = (0, 1, 1.5, 2)
 """The numbers that `Domain.special` may name."""
 
 
@@ -26,7 +26,7 @@ class Domain(NamedTuple):
     """An open interval that is left out."""
     unless: Callable[[Mapping[str, Any]], Any] | None = None
     """Given the formula's options: whether, or where, any value will do."""
-    special: tuple[int, ...] = ()
+    special: tuple[float, ...] = ()
     """Python numbers that an option hands to the formula as they are, for a faster branch."""
 
     def excludes(self, x: Value) -> Value:

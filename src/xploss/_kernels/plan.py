@@ -75,15 +75,16 @@ class Plan:
         self._aliases: list[tuple[int, str]] = []
         self._given: dict[Any, Any] = {}
         self._steps = [self._step(stage) for stage in stages(recording)]
+        self._partial = {key for step in self._steps for key, _ in step.unfinished}
         self._results = getter(range(len(recording.outputs)))
 
     def run(self, operands: Values, into: Sequence[Array] | None = None) -> Sequence[Array]:
-        """The outputs. `into` offers arrays for them, from an earlier run of equal layout."""
+        """The outputs. `into` offers arrays for them, laid out as a run would lay them out."""
         held: dict[Any, Any] = {**self._given, **operands}
         for key, name in self._aliases:
             held[key] = held[name]
         if into:
-            held.update(enumerate(into))
+            held.update((key, x) for key, x in enumerate(into) if key not in self._partial)
         for launch, arrays, numbers, allocators, unfinished in self._steps:
             for key, allocate in allocators:
                 if key not in held:

@@ -81,7 +81,7 @@ class Pattern:
             if isinstance(default, bool | str) and name != "multioutput":
                 choices[name] = self._choice(name, settings.get(name, default), default)
             elif isinstance(given, int | float) and given in domain.special:
-                choices[name] = int(given)
+                choices[name] = domain.special[domain.special.index(given)]
         if not choices and self.fusable:
             return self.line_up(operands, kinds, settings)
         operands = {name: x for name, x in operands.items() if name not in choices}

@@ -4,7 +4,7 @@ import math
 from typing import Any, Unpack
 
 from xploss._core.domains import NONNEGATIVE, SCALE, Domain
-from xploss._core.maths import drift, is_single, log_ratio, polynomial
+from xploss._core.maths import drift, is_single, log_ratio, polynomial, root
 from xploss._core.registry import register
 from xploss._core.types import Array, ArrayT, Namespace, Options, Value
 from xploss._patterns import Elementwise
@@ -43,6 +43,10 @@ def deviance(xp: Namespace, mean: Value, target: Value, power: Value) -> Value:
     error = mean - target
     if isinstance(power, int) and power == 0:
         return error * error
+    if isinstance(power, float):  # 1.5, the usual choice
+        ours = xp.sqrt(mean)
+        gap = xp.graft(error / (ours + root(xp, target)), ours - root(xp, target))
+        return 4.0 * gap * (gap / ours)
     a, positive = 2 - power, ~(target <= 0)
     mu = mean if isinstance(power, int) else xp.where(power == 0, 1.0, mean)
     y = xp.where(positive, target, mu)
@@ -78,13 +82,13 @@ DOMAINS: dict[str, Any] = {
         "at most 0, or at least 1",
         hole=(0.0, 1.0),
         advice="No Tweedie distribution lies between.",
-        special=(0, 1, 2),
+        special=(0, 1, 1.5, 2),
     ),
 }
 TWEEDIE_DEVIANCE = Elementwise("tweedie_deviance", deviance, {"power": 1.5}, **DOMAINS)
 
 
-@register(TWEEDIE_DEVIANCE, examples=[{"power": 1}, {"power": 2}, {"power": 3.0}])
+@register(TWEEDIE_DEVIANCE, examples=[{"power": 1}, {"power": 2}, {"power": 1.25}, {"power": 3.0}])
 def tweedie_deviance(
     prediction: ArrayT, target: Array, *, power: Array | float = 1.5, **options: Unpack[Options]
 ) -> ArrayT:

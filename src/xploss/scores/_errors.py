@@ -79,7 +79,11 @@ def rmse(prediction: ArrayT, target: Array, **options: Unpack[AxisSelection]) ->
 
 
 def _rmsle(space: Space, samples: Weighted, prediction: Value, target: Value) -> RootMean:
-    return RootMean(samples.squares(log_error(space.xp, prediction, target)), Sum(samples.total))
+    xp = space.xp
+    # This is within a small factor of the error, and spares a sweep of logarithms.
+    size = xp.abs(prediction - target) / (1.0 + xp.where(prediction < target, prediction, target))
+    unit = xp.binade(samples.max(xp.detach(xp.where(size > 1, 1.0, size))))
+    return RootMean(samples.squares(log_error(xp, prediction, target), unit), Sum(samples.total))
 
 
 _RMSLE = Pooled("rmsle", _rmsle, RootMean, prediction=ABOVE_MINUS_ONE, target=ABOVE_MINUS_ONE)

@@ -15,9 +15,9 @@ from xploss.scores._fractions import UNIFORM, Multioutput, column_weights, combi
 
 def _from_centre(xp: Namespace, centre: Value, x: Value, power: Value) -> Value:
     """The deviance. Unless `power` is 0, a centre of 0 means that every target is 0."""
-    if isinstance(power, int) and power == 0:
+    if isinstance(power, int | float) and power == 0:
         return deviance(xp, centre, x, power)
-    void = (centre == 0) if isinstance(power, int) else (centre == 0) & (power != 0)
+    void = (centre == 0) if isinstance(power, int | float) else (centre == 0) & (power != 0)
     return deviance(xp, xp.where(void, 1.0, centre), xp.where(void, 1.0 + 0.0 * x, x), power)
 
 
@@ -73,7 +73,7 @@ class _Deviances(NamedTuple):
         mean, power = target.mean(xp), target.power.setting
         excess = target.weight.value * _from_centre(xp, target.centre, mean, power)
         undefined = self.samples.value < 2
-        if not isinstance(power, int):
+        if not isinstance(power, int | float):
             undefined = undefined | ((power < 0) & (mean <= 0))
         scores = explained(space, self.loss.value, target.deviance.value - excess, undefined)
         return combined(space, scores, self.multioutput.setting)
@@ -88,7 +88,9 @@ def _deviances(
     multioutput: Value | None,
 ) -> _Deviances:
     xp = space.xp
-    size = target if isinstance(power, int) else xp.where(power == 0, target, xp.abs(target))
+    size = (
+        target if isinstance(power, int | float) else xp.where(power == 0, target, xp.abs(target))
+    )
     centre = xp.detach(clip(xp, samples.mean(size), -samples.max(-size), samples.max(size)))
     first, null = samples.sum(target - centre), samples.sum(_from_centre(xp, centre, target, power))
     information = _Information(Sum(samples.total), first, null, centre, Setting(power))

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xploss._backends.jax import explicit, pallas, quotients, rule, shards
+from xploss._backends.jax import explicit, host, pallas, quotients, rule, shards
 from xploss._backends.jax.linear import run as run_linear
 from xploss._backends.per_shard import Sharding, Work
 from xploss._backends.prepare import prepare
@@ -98,7 +98,10 @@ class Jax(Sharding):
         reason = f"XLA fuses the formula and {slope}"
         if not plain and pallas.suits(call, operands):
             reason += ", with a Pallas kernel on the GPU for the gradient by the prediction"
-        note(definition.name, "xla", reason)
+        if not plain and host.suits(call, operands):
+            note(definition.name, "numba", "XLA calls it on large arrays of a single CPU device")
+        else:
+            note(definition.name, "xla", reason)
         return self.checked(call, operands, _value(shards.SPEC.get(), call, plain)(operands))
 
     def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:

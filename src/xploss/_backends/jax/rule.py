@@ -11,7 +11,7 @@ from typing import Any
 import jax
 from jax.custom_derivatives import SymbolicZero
 
-from xploss._backends.jax import frugal, pallas, quotients
+from xploss._backends.jax import host, pallas, quotients
 from xploss._compiler.interpret import interpret
 from xploss._compiler.record import record
 from xploss._core.call import BATCH, KEPT, ROW, Call, Space, Values, Wanted
@@ -43,12 +43,14 @@ def compute(call: Call, space: Space, values: Values, operands: Values) -> Array
 
     A kernel needs `operands` too, which is `values` as the caller gave them.
     """
-    swept = pallas.suits(call, operands)
+    swept, hosted = pallas.suits(call, operands), host.suits(call, operands)
     # XLA fuses a conversion into whatever reads it, but a kernel must get 16-bit floats as such.
+    # The CPU's kernel gives a slope like its operand, and float16 would lose it unscaled.
+    kept_narrow = ("bfloat16", "float16") if swept else ("bfloat16",) if hosted else ()
     narrow = {
         name: operands[name].reshape(values[name].shape)
         for name in ("prediction", "target")
-        if swept and operands[name].dtype.name in ("bfloat16", "float16")
+        if name in operands and operands[name].dtype.name in kept_narrow
     }
 
     def widened(stored: Values) -> Values:
@@ -56,21 +58,26 @@ def compute(call: Call, space: Space, values: Values, operands: Values) -> Array
 
     def fast(wanted: Wanted, stored: Values) -> list[Array]:
         values = widened(stored)
-        large = frugal.suits(call.frame, values)
-        evaluate = partial(frugal.evaluate, call.frame) if large else interpret
-        xla = partial(evaluate, record(call, wanted).simplified, space, values)
+        xla = partial(interpret, record(call, wanted).simplified, space, values)
+        if hosted:
+            return host.evaluate(call, wanted, stored, xla)
         if swept and wanted == pallas.WANTED:
             return pallas.evaluate(call, space, stored, values, xla)
         return xla()
 
     def careful(wanted: Wanted, stored: Values) -> list[Array]:
         roots = [output.node for output in record(call, wanted).outputs]
-        return interpret(quotients.steadied(roots), space, widened(stored))
+        found = interpret(quotients.steadied(roots), space, widened(stored))
+        return host.aligned(call, wanted, found) if hosted else found
+
+    def plainly(stored: Values) -> Array:
+        value = call.definition.compute(space, widened(stored))
+        return host.aligned(call, Wanted(), [value])[0] if hosted else value
 
     def rule(values: Values, tangents: Values) -> tuple[Array, Array]:
-        tangents = widened(tangents)
         if not tangents.keys() <= {"prediction", "target", *call.frame.dense()}:
-            return _jvp(partial(call.definition.compute, space), widened(values), tangents)  # type: ignore[no-any-return]
+            return _jvp(plainly, values, tangents)  # type: ignore[no-any-return]
+        tangents = widened(tangents)
         wanted = Wanted(slopes=tuple(tangents))
         # Higher derivatives differentiate this rule, and need the graph with its guards.
         outputs = with_rule(partial(fast, wanted), partial(_jvp, partial(careful, wanted)))

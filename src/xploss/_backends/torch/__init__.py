@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import array_api_compat.torch
+import numpy as np
 import torch
 from torch.compiler import is_compiling
 from torch.utils.checkpoint import checkpoint
@@ -81,6 +82,12 @@ class Torch(Sharding):
 
     def binade(self, size: Array) -> Array:
         return size.log2().floor().exp2()
+
+    def aside(self, function: Callable[..., Array], arrays: list[Array]) -> Array:
+        if not all(map(self.readable, arrays)):
+            return super().aside(function, arrays)
+        with np.errstate(all="ignore"):  # NumPy sorts several times faster
+            return torch.from_numpy(function(np, *map(np.from_dlpack, arrays)).copy())
 
     def gathers(self, x: Array) -> bool:
         return not is_compiling()  # a comparison fuses, and a scatter does not

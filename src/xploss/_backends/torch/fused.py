@@ -42,6 +42,7 @@ class Runner:
         self.rescales = all(operands[name].dtype.itemsize > 2 for name in self.slopes) and (
             self.on_cpu or first.numel() < _SMALL
         )
+        self.backward_plans: dict[Any, Plan] = {}
         self._plans: list[Plan | None] = [None, None]
 
     def forward(self, operands: Values, with_slopes: bool) -> Sequence[Array]:
@@ -106,7 +107,11 @@ class XplossKernel(torch.autograd.Function):  # type: ignore[misc]
         if not plain or upstream._is_zerotensor():
             return None, *runner.backend.derived(call, operands, wanted)
         operands["upstream"] = upstream.resolve_neg()
-        plan = memory.plan(call, wanted, operands, guarded=bool(slopes) and not runner.on_cpu)
+        guarded = bool(slopes) and not runner.on_cpu
+        # A hook may have given the saved tensors other strides.
+        key = guarded, *[(x.stride(), x.dtype) for x in (*saved, upstream)]
+        if (plan := runner.backward_plans.get(key)) is None:
+            plan = runner.backward_plans[key] = memory.plan(call, wanted, operands, guarded)
         return None, *plan.run(operands, into=slopes)
 
 
