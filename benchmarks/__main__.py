@@ -29,7 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--device", choices=("cpu", "cuda"), default="cpu")
     add("--suite", choices=(*suites.SUITES, "sweep"), default="targets")
     for name, choices, text in (
-        ("loss", (*NAMES, LINEAR), "losses and scores"),
+        ("loss", (*NAMES, LINEAR, "cauchy"), "losses and scores"),
         ("interface", INTERFACES, "ways to call xploss"),
         ("peer", RIVALS, "ways to call a peer"),
         ("size", ("small", "large"), "input sizes, where start-up counts as small"),

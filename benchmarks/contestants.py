@@ -11,10 +11,9 @@ import numpy as np
 import torch
 
 import xploss
-from benchmarks.inputs import has_rows, is_loss, names
+from benchmarks.inputs import FUNCTIONS, has_rows, is_loss, names
 from benchmarks.peers import Peers, peers_of
 from benchmarks.plan import IGNORED, LAYERS, LINEAR, Work
-from xploss._core.registry import REGISTRY
 
 Function: TypeAlias = Callable[..., Any]
 Tensors: TypeAlias = tuple[torch.Tensor, ...]
@@ -89,7 +88,7 @@ def _torch(function: Function, work: Work, data: Tensors) -> Contestant:
 
 
 def _torch_compiled(function: Function, work: Work, data: Tensors) -> Contestant:
-    return _torch(torch.compile(function, dynamic=False, fullgraph=True), work, data)
+    return _torch(torch.compile(function, dynamic=False), work, data)
 
 
 def _liger(function: Function, work: Work, data: Tensors) -> Contestant:
@@ -205,7 +204,7 @@ def ours(interface: str, work: Work, data: Tensors) -> Contestant:
     defaults = Work._field_defaults
     keywords = {k: getattr(work, k) for k in ("class_axis", "reduction", "axis")}
     keywords = {k: value for k, value in keywords.items() if value != defaults[k]}
-    function, given = REGISTRY[work.loss].function, names(work)
+    function, given = FUNCTIONS[work.loss], names(work)
     keywords |= peers_of(work.loss).options
     if given == ["prediction", "target"] and not keywords:
         return _BUILDERS[interface](lambda p, t: function(p, target=t), work, data)

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+import xploss
 from benchmarks.peers import peers_of
 from benchmarks.plan import IGNORED, LINEAR, Work
 from xploss._core.domains import ANYTHING, Domain
@@ -14,22 +15,31 @@ from xploss._patterns.pattern import Pattern
 
 NAMES = [name for name, entry in REGISTRY.items() if isinstance(entry.definition, Pattern)]
 """The others have benchmarks of their own."""
+
+
+@xploss.elementwise_loss
+def cauchy(xp: Any, prediction: Any, target: Any, scale: Any = 1.0) -> Any:
+    """Stands for a user's own loss."""
+    return xp.log1p(((prediction - target) / scale) ** 2)
+
+
+FUNCTIONS = {name: entry.function for name, entry in REGISTRY.items()} | {"cauchy": cauchy}
 _MARGIN = 0.02
 """Keeps samples off the edges of a domain, where the peers clip."""
 
 
 def has_rows(loss: str) -> bool:
     """Whether the loss consumes an axis of classes or features."""
-    return loss == LINEAR or REGISTRY[loss].definition.row_keyword is not None
+    return loss == LINEAR or FUNCTIONS[loss].definition.row_keyword is not None
 
 
 def is_loss(loss: str) -> bool:
-    return "reduction" in REGISTRY[loss].definition.keywords
+    return "reduction" in FUNCTIONS[loss].definition.keywords
 
 
 def names(work: Work) -> list[str]:
     """The keywords of the arrays that `draw` returns."""
-    parameters = inspect.signature(REGISTRY[work.loss].function).parameters
+    parameters = inspect.signature(FUNCTIONS[work.loss]).parameters
     data = [name for name in ("hidden", "projection", "prediction", "target") if name in parameters]
     return [
         *data,
@@ -70,7 +80,7 @@ def draw(work: Work, device: str, seed: int) -> tuple[torch.Tensor, ...]:
         # This gives the logits the spread that the other losses over classes get.
         projection = torch.randn(classes, features, **random) * (2 / math.sqrt(features))
         return hidden.to(dtype), projection.to(dtype), _labels(work, [tokens, classes], random)
-    definition = REGISTRY[work.loss].definition
+    definition = FUNCTIONS[work.loss].definition
     entries = work.shape[:-1] if has_rows(work.loss) else work.shape
 
     def sample(name: str) -> torch.Tensor:
@@ -81,6 +91,8 @@ def draw(work: Work, device: str, seed: int) -> tuple[torch.Tensor, ...]:
             return _labels(work, list(work.shape), random)
         normal = torch.randn(work.shape if name in definition.data else entries, **random)
         domain = definition.domains.get(name, ANYTHING)
+        if work.loss == "nll" and name == "prediction":
+            return normal.log_softmax(-1).to(dtype)
         if not definition.takes_labels:
             return _inside(domain, normal).to(dtype)
         # Beside labels, only probabilities have a domain.

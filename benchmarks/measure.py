@@ -15,6 +15,7 @@ from typing import NamedTuple
 import torch
 
 from benchmarks.contestants import Contestant
+from xploss._backends import pages
 
 _LONG = 0.15
 """Seconds from which one call is a fair sample, whatever ran before it."""
@@ -107,7 +108,8 @@ def prompt_release() -> Iterator[None]:
 
 def _resident_peak(contestant: Contestant) -> int | None:
     try:
-        # Freed memory that the allocator still holds would be reused without showing.
+        # Freed memory that an allocator still holds would be reused without showing.
+        pages.SPARE.clear()
         ctypes.CDLL("libc.so.6").malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     except OSError:

@@ -25,6 +25,7 @@ def _cpu_targets() -> Iterator[Race]:
     for work, factor in works:
         eager = (Lane(name, _TRAINING, Target("ahead", factor)) for name in ("numpy", "torch"))
         yield Race(work, "large", (*eager, *_traced("cpu", work.loss)))
+    yield Race(Work("cauchy", (2**24,)), "large", (Lane("torch", _TRAINING, Target("ahead", 2.0)),))
     for loss in ("mse", "r2"):
         lane = Lane("numpy", ("sklearn",), Target("ahead", 3.0))
         yield Race(Work(loss, (2**24,), gradient=False), "large", (lane,))
@@ -54,6 +55,8 @@ def registry(device: str) -> Iterator[Race]:
     rows, columns = (10007, 1001) if device == "cpu" else (10007, 10001)
     for loss in NAMES:
         shape = (rows, columns) if has_rows(loss) else (rows * columns,)
+        if loss == "multilabel_margin":  # torch.compile forms every pair of classes
+            shape = (rows, 101)
         work = Work(loss, shape, soft=peers_of(loss).targets[0] == "soft")
         yield Race(work, "large", lanes)
         if peers_of(loss).sklearn:

@@ -39,7 +39,7 @@ def _work(rng: random.Random, loss: str, elements: float) -> Work:
         dtype = "float64"
     shape = _shape(rng, elements, along or has_rows(loss))
     if loss == "multilabel_margin":  # torch's time grows as the square of the classes
-        shape = (max(shape), min(*shape, 501))
+        shape = (max(shape), min(*shape, 101))
     gradient = sometimes(0.4 if peers.sklearn else 0.8)
     work = Work(
         loss,

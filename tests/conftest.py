@@ -70,8 +70,12 @@ def suite_of(item):
     return next((suite for suite in SUITES if suite in marked), "numpy")
 
 
+def drawn(test, function, one_in):
+    return zlib.crc32(f"{test} {function}".encode()) % one_in == 0
+
+
 def sampled_out(item):
-    """Whether only ``--exhaustive`` runs this contract test.
+    """Whether only ``--exhaustive`` runs this contract or accuracy test.
 
     Most of them compile a kernel or an XLA program, and the patterns do the work that they
     check. So where compiling is involved, each takes its own sample of the functions.
@@ -79,12 +83,17 @@ def sampled_out(item):
     from tests.support.cases import HEADLINE
 
     given = getattr(getattr(item, "callspec", None), "params", {})
+    if item.path.name == "test_accuracy.py" and "backend" in given:
+        compiles = given["backend"].path != "portable"
+        return (
+            compiles and given["dtype"] != "float32" and not drawn(given["name"], given["dtype"], 4)
+        )
     if item.path.parent.name != "contract" or item.get_closest_marker("unsampled"):
         return False
     if not {"case", "backend"} <= given.keys() or given["case"].name in HEADLINE:
         return False
-    drawn = zlib.crc32(f"{item.originalname} {given['case'].name}".encode()) % 10 == 0
-    return not drawn and given["backend"].name != "numpy-portable"
+    compiles = given["backend"].name != "numpy-portable"
+    return compiles and not drawn(item.originalname, given["case"].name, 10)
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects

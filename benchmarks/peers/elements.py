@@ -123,5 +123,6 @@ PEERS = {
         arrays=("order",),
     ),
     "sparsemax": Peers(_sparsemax),
+    "cauchy": Peers(lambda xp, p, t: xp.log1p((p - t) ** 2)),
     "residual": Peers(lambda xp, p, t: t - p),
 }

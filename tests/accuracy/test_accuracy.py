@@ -1,7 +1,7 @@
 """Values and derivatives over each dtype's whole range, against mpmath.
 
-``pytest tests/accuracy --seed 3`` draws other cases, and ``--exhaustive`` adds eager JAX in the
-dtypes other than float32.
+``pytest tests/accuracy --seed 3`` draws other cases, and ``--exhaustive`` runs every function
+in every dtype on the backends that compile.
 """
 
 import numpy as np

@@ -1,34 +1,65 @@
-"""Memory for large results on the CPU."""
+"""Memory for large results on the CPU, where mapping fresh pages costs more than most losses."""
 
 import ctypes
 import mmap
 import sys
+import weakref
+from collections import deque
+from contextlib import suppress
 
 import numpy as np
 
 from xploss._core.types import Array
 
 LARGE = 1 << 22
-"""Bytes from which NumPy asks the system for huge pages. torch never does, and so takes 512
-times the page faults, which cost more than most losses."""
+"""Bytes from which results get huge pages. torch's own get 512 times the page faults."""
 
-_LINE = 64
-
-
-def raw(size: int) -> Array:
-    """`size` bytes that start on a cache line."""
-    block = np.empty(size + _LINE, np.uint8)
-    start = -block.ctypes.data % _LINE
-    return block[start : start + size]
+SPARE: deque[mmap.mmap] = deque(maxlen=2)
+"""The latest blocks to be freed, which a training loop is about to ask for again."""
 
 
-def advised(fresh: Array) -> Array:
-    """Asks for huge pages, as NumPy does, under a contiguous array that another library made."""
-    if sys.platform == "linux" and fresh.nbytes >= LARGE:
-        skip = -fresh.ctypes.data % mmap.PAGESIZE
-        start, size = (
-            ctypes.c_void_p(fresh.ctypes.data + skip),
-            ctypes.c_size_t(fresh.nbytes - skip),
-        )
-        ctypes.CDLL(None).madvise(start, size, mmap.MADV_HUGEPAGE)
-    return fresh
+if sys.platform == "linux":
+
+    def raw(size: int) -> Array:
+        """`size` bytes, which may hold anything."""
+        block = _spare(size) or _mapped(size)
+        owner = np.frombuffer(block, np.uint8)
+        weakref.finalize(owner, _release, block).atexit = False
+        return owner[:size]
+
+    def _mapped(size: int) -> mmap.mmap:
+        block = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+        with suppress(OSError):  # a kernel without huge pages
+            block.madvise(mmap.MADV_HUGEPAGE)
+        return block
+
+    def _spare(size: int) -> mmap.mmap | None:
+        for block in SPARE.copy():
+            if size <= len(block) <= size + size // 8:
+                with suppress(ValueError):  # another thread took it
+                    SPARE.remove(block)
+                    return block
+        return None
+
+    def _release(block: mmap.mmap) -> None:
+        with suppress(OSError):
+            block.madvise(mmap.MADV_FREE)  # the system takes it back if memory runs short
+            SPARE.append(block)
+
+    def advised(fresh: Array) -> Array:
+        """Asks for huge pages under a contiguous array that another library made."""
+        if fresh.nbytes >= LARGE:
+            skip = -fresh.ctypes.data % mmap.PAGESIZE
+            start = ctypes.c_void_p(fresh.ctypes.data + skip)
+            ctypes.CDLL(None).madvise(
+                start, ctypes.c_size_t(fresh.nbytes - skip), mmap.MADV_HUGEPAGE
+            )
+        return fresh
+
+else:
+
+    def raw(size: int) -> Array:
+        return np.empty(size, np.uint8)
+
+    def advised(fresh: Array) -> Array:
+        return fresh

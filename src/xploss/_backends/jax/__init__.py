@@ -167,7 +167,8 @@ def _on_shards(work: Work, spec: shards.Spec, classes: int | None, operands: Val
 @lru_cache(maxsize=1024)
 def _value(spec: shards.Spec, call: Call, plain: bool) -> Any:
     def formula(operands: Values) -> Array:
-        if any(node.op == "binade" for node in ordered(record(call, Wanted()).simplified)):
+        scales = any(node.op == "binade" for node in ordered(record(call, Wanted()).simplified))
+        if scales and (plain or not host.suits(call, operands)):
             # XLA would square a constant before it was scaled into range.
             operands = jax.lax.optimization_barrier(operands)
         if not call.frame.fusable and not spec and explicit.is_sharded(operands):
