@@ -11,7 +11,7 @@ from xploss._patterns.links import IDENTITY, LOGIT, SOFTMAX
 from xploss.boosting import _newton, _start
 from xploss.boosting._loss import RawLoss, is_loss
 
-_BALANCING = {"scale_pos_weight": 1, "is_unbalance": False, "unbalance": False}
+_BALANCING = {"scale_pos_weight": 1, "is_unbalance": 0, "unbalance": 0, "unbalanced_sets": 0}
 
 
 def _weights(caller: str, given: Array | None, samples: int) -> Array | None:
