@@ -43,9 +43,9 @@ def prepare(backend: Backend, definition: Definition, arguments: Values) -> tupl
             kinds[name] = "real" if isinstance(value, float) else "index"
             continue
         native = backend.owns(value)
-        array = value if native else _to_numpy(function, name, value, backend)
+        array = value if native else to_numpy(function, name, value, backend)
         own = backend.dtype_name(array) if native else array.dtype.name
-        kinds[name] = _kind(function, name, own)
+        kinds[name] = kind_of(function, name, own)
         if not dtype:
             counts_labels = name == "target" and kinds[name] != "real"  # then the weights decide
             weak = not native and not hasattr(value, "dtype")
@@ -83,7 +83,7 @@ def _unknown(definition: Definition, name: str) -> TypeError:
     return TypeError(f"{definition.name}: there is no keyword {name!r}. {advice}")
 
 
-def _to_numpy(function: str, name: str, value: Any, backend: Backend) -> Array:
+def to_numpy(function: str, name: str, value: Any, backend: Backend) -> Array:
     if isinstance(value, np.ndarray) and hasattr(value, "filled"):
         raise TypeError(
             f"{function}: {name} is a NumPy masked array, whose mask would be lost. "
@@ -104,7 +104,7 @@ def _to_numpy(function: str, name: str, value: Any, backend: Backend) -> Array:
         ) from error
 
 
-def _kind(function: str, name: str, dtype: str) -> Kind:
+def kind_of(function: str, name: str, dtype: str) -> Kind:
     if dtype == "bool":
         return "flag"
     if dtype.startswith(("int", "uint")):

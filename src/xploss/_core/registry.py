@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from xploss._core.call import Definition
+from xploss._core.types import Array
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
@@ -18,7 +19,7 @@ class Entry(NamedTuple):
 
 REGISTRY: dict[str, Entry] = {}
 DEFINITIONS: dict[str, Definition] = {}
-"""Those of the registry and of users' losses, which ``torch.compile`` refers to by a key."""
+"""Those of the registry, of variants and of users' losses, by ``torch.compile``'s key for each."""
 
 
 def spell_out(definition: Definition) -> Callable[[FunctionT], FunctionT]:
@@ -50,3 +51,14 @@ def register(
         return spell_out(definition)(function)
 
     return decorate
+
+
+def variant(pattern: Any) -> Callable[..., Array]:
+    """The function of any `pattern` that only a drop-in layer calls. It is not in `REGISTRY`."""
+    pattern.registered = f"{pattern.name}-variant"
+    DEFINITIONS[pattern.registered] = pattern
+
+    def function(prediction: Array, target: Array, **keywords: Any) -> Array:
+        return pattern(prediction, target, keywords)
+
+    return function

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from xploss._backends import find
-from xploss._backends.prepare import _kind, _to_numpy
+from xploss._backends.prepare import kind_of, to_numpy
 from xploss._core.types import Array, Shape
 from xploss.keras import _host
 
@@ -40,11 +40,11 @@ class Arguments:
     def array(self, name: str, value: Any) -> Array:
         backend, value = self.backend, _host.unwrapped(value)
         if backend.owns(value):
-            _kind(self.function, name, backend.dtype_name(value))
+            kind_of(self.function, name, backend.dtype_name(value))
             return value
         _host.refuse_foreign(self.function, name, value)
-        array = _to_numpy(self.function, name, value, backend)
-        _kind(self.function, name, array.dtype.name)
+        array = to_numpy(self.function, name, value, backend)
+        kind_of(self.function, name, array.dtype.name)
         return backend.adopt(array, self._anchor)
 
     def cast(self, x: Array, dtype: str) -> Array:

@@ -11,7 +11,7 @@ from xploss._patterns import Elementwise
 _ALPHA = UNIT.advising("To weight both classes alike, pass alpha=None.")
 
 
-def _sigmoid_cross_entropy(
+def sigmoid_cross_entropy_formula(
     xp: Namespace, logit: Value, target: Value, pos_weight: Value | None
 ) -> Value:
     positive = logit > 0
@@ -23,16 +23,16 @@ def _sigmoid_cross_entropy(
     return times(xp, xp.where(positive, no, -yes), logit) + tail
 
 
-_SIGMOID_CROSS_ENTROPY = Elementwise(
+SIGMOID_CROSS_ENTROPY = Elementwise(
     "sigmoid_cross_entropy",
-    _sigmoid_cross_entropy,
+    sigmoid_cross_entropy_formula,
     {"pos_weight": None},
     target=BINARY_TARGET,
     pos_weight=NONNEGATIVE,
 )
 
 
-@register(_SIGMOID_CROSS_ENTROPY, examples=[{"pos_weight": 3.0}])
+@register(SIGMOID_CROSS_ENTROPY, examples=[{"pos_weight": 3.0}])
 def sigmoid_cross_entropy(
     prediction: ArrayT,
     target: Array,
@@ -58,7 +58,7 @@ def sigmoid_cross_entropy(
     >>> sigmoid_cross_entropy(np.array([0.0, 50.0]), np.ones(2), reduction="none")
     array([6.93147181e-01, 1.92874985e-22])
     """
-    return _SIGMOID_CROSS_ENTROPY(prediction, target, options, pos_weight=pos_weight)
+    return SIGMOID_CROSS_ENTROPY(prediction, target, options, pos_weight=pos_weight)
 
 
 def _balanced(loss: Value, target: Value, alpha: Value | None) -> Value:
@@ -87,7 +87,7 @@ def _sigmoid_focal(
     return _balanced(factor * (times(xp, against, size) + tail), target, alpha)
 
 
-_SIGMOID_FOCAL = Elementwise(
+SIGMOID_FOCAL = Elementwise(
     "sigmoid_focal",
     _sigmoid_focal,
     {"gamma": 2.0, "alpha": None},
@@ -97,7 +97,7 @@ _SIGMOID_FOCAL = Elementwise(
 )
 
 
-@register(_SIGMOID_FOCAL, examples=[{"gamma": 0.5, "alpha": 0.25}])
+@register(SIGMOID_FOCAL, examples=[{"gamma": 0.5, "alpha": 0.25}])
 def sigmoid_focal(
     prediction: ArrayT,
     target: Array,
@@ -125,7 +125,7 @@ def sigmoid_focal(
     >>> sigmoid_focal(np.array([0.0, -50.0]), np.ones(2), reduction="none")
     array([ 0.1732868, 50.       ])
     """
-    return _SIGMOID_FOCAL(prediction, target, options, gamma=gamma, alpha=alpha)
+    return SIGMOID_FOCAL(prediction, target, options, gamma=gamma, alpha=alpha)
 
 
 def _binary_cross_entropy(
@@ -140,7 +140,7 @@ def _binary_cross_entropy(
     return on_large * -xp.log1p(-small) - xlogy(xp, on_small, small)
 
 
-_BINARY_CROSS_ENTROPY = Elementwise(
+BINARY_CROSS_ENTROPY = Elementwise(
     "binary_cross_entropy",
     _binary_cross_entropy,
     {"epsilon": None},
@@ -150,7 +150,7 @@ _BINARY_CROSS_ENTROPY = Elementwise(
 )
 
 
-@register(_BINARY_CROSS_ENTROPY, examples=[{"epsilon": 0.125}])
+@register(BINARY_CROSS_ENTROPY, examples=[{"epsilon": 0.125}])
 def binary_cross_entropy(
     prediction: ArrayT,
     target: Array,
@@ -176,7 +176,7 @@ def binary_cross_entropy(
     >>> binary_cross_entropy(np.array([0.5, 1.0, 0.0]), np.ones(3), reduction="none")
     array([0.69314718, 0.        ,        inf])
     """
-    return _BINARY_CROSS_ENTROPY(prediction, target, options, epsilon=epsilon)
+    return BINARY_CROSS_ENTROPY(prediction, target, options, epsilon=epsilon)
 
 
 def _binary_focal(
@@ -192,7 +192,7 @@ def _binary_focal(
     return _balanced(loss, target, alpha)
 
 
-_BINARY_FOCAL = Elementwise(
+BINARY_FOCAL = Elementwise(
     "binary_focal",
     _binary_focal,
     {"gamma": 2.0, "alpha": None, "epsilon": None},
@@ -204,7 +204,7 @@ _BINARY_FOCAL = Elementwise(
 )
 
 
-@register(_BINARY_FOCAL, examples=[{"gamma": 0.5, "alpha": 0.25, "epsilon": 0.125}])
+@register(BINARY_FOCAL, examples=[{"gamma": 0.5, "alpha": 0.25, "epsilon": 0.125}])
 def binary_focal(
     prediction: ArrayT,
     target: Array,
@@ -233,4 +233,4 @@ def binary_focal(
     >>> binary_focal(np.array([0.5, 1.0]), np.ones(2), reduction="none")
     array([0.1732868, 0.       ])
     """
-    return _BINARY_FOCAL(prediction, target, options, gamma=gamma, alpha=alpha, epsilon=epsilon)
+    return BINARY_FOCAL(prediction, target, options, gamma=gamma, alpha=alpha, epsilon=epsilon)

@@ -64,12 +64,12 @@ def multiclass_hinge(
     return _MULTICLASS_HINGE(prediction, target, options, **own)
 
 
-def _categorical_hinge(xp: Namespace, row: Axes, scores: Value, target: Value) -> Value:
+def categorical_hinge_formula(xp: Namespace, row: Axes, scores: Value, target: Value) -> Value:
     rival = peak(xp, row, times(xp, 1.0 - target, scores))
     return ramp(xp, (rival - row.sum(times(xp, target, scores))) + 1.0)
 
 
-_CATEGORICAL_HINGE = ClassRows("categorical_hinge", _categorical_hinge, target=UNIT)
+_CATEGORICAL_HINGE = ClassRows("categorical_hinge", categorical_hinge_formula, target=UNIT)
 
 
 @register(_CATEGORICAL_HINGE)

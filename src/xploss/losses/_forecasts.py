@@ -51,7 +51,9 @@ def quantile(
     return _QUANTILE(prediction, target, options, level=level)
 
 
-def _gaussian_nll(xp: Namespace, mean: Value, target: Value, variance: Value, full: bool) -> Value:
+def gaussian_nll_formula(
+    xp: Namespace, mean: Value, target: Value, variance: Value, full: bool
+) -> Value:
     error = mean - target
     loss = 0.5 * xp.log(variance) + (0.5 * error) * (error / variance)
     return loss + 0.5 * math.log(2 * math.pi) if full else loss
@@ -59,7 +61,7 @@ def _gaussian_nll(xp: Namespace, mean: Value, target: Value, variance: Value, fu
 
 _GAUSSIAN_NLL = Elementwise(
     "gaussian_nll",
-    _gaussian_nll,
+    gaussian_nll_formula,
     {"variance": 1.0, "full": False},
     variance=SCALE.advising("Keep it positive, for example with softplus or exp."),
 )

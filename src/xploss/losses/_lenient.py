@@ -9,21 +9,21 @@ from typing import Any
 from xploss._core.call import Axes
 from xploss._core.domains import UNIT, Domain
 from xploss._core.maths import clip
+from xploss._core.registry import variant
 from xploss._core.types import Array, Namespace, Value
 from xploss._patterns import ClassRows, ClassTarget, Elementwise
 from xploss._patterns.pattern import DATA
 from xploss.losses import _binary
-from xploss.losses._class_margins import _categorical_hinge
+from xploss.losses._class_margins import categorical_hinge_formula
 from xploss.losses._divergences import _kl_divergence
-from xploss.losses._margins import _hinge
-from xploss.losses._regression import _msle
-from xploss.losses._variants import _function
+from xploss.losses._margins import hinge_formula
+from xploss.losses._regression import msle_formula
 
 _FINITE = Domain("finite", open_high=True)
 
 
 def _lifted(xp: Namespace, prediction: Value, target: Value, epsilon: Value) -> Value:
-    return _msle(xp, *(xp.where(x < epsilon, epsilon, x) for x in (prediction, target)))
+    return msle_formula(xp, *(xp.where(x < epsilon, epsilon, x) for x in (prediction, target)))
 
 
 def _clipped(xp: Namespace, row: Axes, p: Value, target: Value, epsilon: Value) -> Value:
@@ -43,16 +43,16 @@ def _smoothed(core: Elementwise) -> Callable[..., Array]:
     definition = Elementwise(f"lenient_{core.name}", formula, options)
     domains = {name: domain for name, domain in core.domains.items() if name not in DATA}
     definition.domains = {**domains, "label_smoothing": UNIT._replace(special=(0,))}
-    return _function(definition)
+    return variant(definition)
 
 
-msle = _function(
+msle = variant(
     Elementwise("lenient_msle", _lifted, {"epsilon": 0.0}, prediction=_FINITE, target=_FINITE)
 )
-kl_divergence = _function(ClassRows("lenient_kl_divergence", _clipped, {"epsilon": 0.0}))
-hinge = _function(Elementwise("lenient_hinge", _hinge, {"margin": 1.0, "squared": False}))
-categorical_hinge = _function(ClassRows("lenient_categorical_hinge", _categorical_hinge))
-sigmoid_cross_entropy = _smoothed(_binary._SIGMOID_CROSS_ENTROPY)
-binary_cross_entropy = _smoothed(_binary._BINARY_CROSS_ENTROPY)
-sigmoid_focal = _smoothed(_binary._SIGMOID_FOCAL)
-binary_focal = _smoothed(_binary._BINARY_FOCAL)
+kl_divergence = variant(ClassRows("lenient_kl_divergence", _clipped, {"epsilon": 0.0}))
+hinge = variant(Elementwise("lenient_hinge", hinge_formula, {"margin": 1.0, "squared": False}))
+categorical_hinge = variant(ClassRows("lenient_categorical_hinge", categorical_hinge_formula))
+sigmoid_cross_entropy = _smoothed(_binary.SIGMOID_CROSS_ENTROPY)
+binary_cross_entropy = _smoothed(_binary.BINARY_CROSS_ENTROPY)
+sigmoid_focal = _smoothed(_binary.SIGMOID_FOCAL)
+binary_focal = _smoothed(_binary.BINARY_FOCAL)

@@ -13,11 +13,13 @@ def _signed(xp: Namespace, x: Value, sign: Value) -> Value:
     return x * xp.where(sign == 0, -1.0, sign)
 
 
-def _hinge(xp: Namespace, score: Value, target: Value, margin: Value, squared: bool) -> Value:
+def hinge_formula(
+    xp: Namespace, score: Value, target: Value, margin: Value, squared: bool
+) -> Value:
     return hinged(xp, margin - _signed(xp, score, target), squared)
 
 
-_HINGE = Elementwise("hinge", _hinge, {"margin": 1.0, "squared": False}, target=SIGN)
+_HINGE = Elementwise("hinge", hinge_formula, {"margin": 1.0, "squared": False}, target=SIGN)
 
 
 @register(_HINGE, examples=[{"margin": 0.5, "squared": True}])
@@ -82,7 +84,7 @@ def hinge_embedding(
 
 
 def _margin_ranking(xp: Namespace, a: Value, b: Value, order: Value, margin: Value) -> Value:
-    return _hinge(xp, a - b, order, margin, squared=False)
+    return hinge_formula(xp, a - b, order, margin, squared=False)
 
 
 _MARGIN_RANKING = Elementwise(

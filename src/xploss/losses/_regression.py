@@ -93,7 +93,7 @@ def log_error(xp: Namespace, prediction: Value, target: Value) -> Value:
     return xp.graft(xp.where(below, -size, size), ours - theirs)
 
 
-def _msle(xp: Namespace, prediction: Value, target: Value) -> Value:
+def msle_formula(xp: Namespace, prediction: Value, target: Value) -> Value:
     error = log_error(xp, prediction, target)
     return error * error
 
@@ -105,7 +105,7 @@ ABOVE_MINUS_ONE = Domain(
     open_high=True,
     advice="Keep it in range, for example with softplus, or use mse.",
 )
-_MSLE = Elementwise("msle", _msle, prediction=ABOVE_MINUS_ONE, target=ABOVE_MINUS_ONE)
+_MSLE = Elementwise("msle", msle_formula, prediction=ABOVE_MINUS_ONE, target=ABOVE_MINUS_ONE)
 
 
 @register(_MSLE)

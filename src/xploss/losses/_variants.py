@@ -3,28 +3,15 @@
 The drop-in layers call them, and they are not exported.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 from xploss._core.call import Axes
 from xploss._core.domains import BINARY_TARGET, NONNEGATIVE, UNIT
 from xploss._core.maths import peak, ramp
-from xploss._core.registry import DEFINITIONS
-from xploss._core.types import Array, Namespace, Value
-from xploss._patterns import ClassTarget, Elementwise, Labels, Loss, Rows
-from xploss.losses._binary import _sigmoid_cross_entropy
-from xploss.losses._forecasts import _gaussian_nll
-from xploss.losses._vectors import _cosine
-
-
-def _function(definition: Loss) -> Callable[..., Array]:
-    definition.registered = f"{definition.name}-variant"
-    DEFINITIONS[definition.registered] = definition
-
-    def loss(prediction: Array, target: Array, **keywords: Any) -> Array:
-        return definition(prediction, target, keywords)
-
-    return loss
+from xploss._core.registry import variant
+from xploss._core.types import Namespace, Value
+from xploss._patterns import ClassTarget, Elementwise, Labels, Rows
+from xploss.losses._binary import sigmoid_cross_entropy_formula
+from xploss.losses._forecasts import gaussian_nll_formula
+from xploss.losses._vectors import cosine_formula
 
 
 def _floored_cross_entropy(xp: Namespace, probability: Value, target: Value) -> Value:
@@ -39,7 +26,7 @@ def _floored_cross_entropy(xp: Namespace, probability: Value, target: Value) -> 
     return rise + (on_large * -xp.log1p(-small) - on_small * xp.where(log < -100.0, -100.0, log))
 
 
-floored_cross_entropy = _function(
+floored_cross_entropy = variant(
     Elementwise(
         "floored_cross_entropy",
         _floored_cross_entropy,
@@ -54,10 +41,12 @@ def _floored_gaussian_nll(
 ) -> Value:
     """A variance below `epsilon` is lifted to it, and has the slope that `epsilon` would."""
     lifted = epsilon + (variance - xp.detach(variance))
-    return _gaussian_nll(xp, mean, target, xp.where(variance < epsilon, lifted, variance), full)
+    return gaussian_nll_formula(
+        xp, mean, target, xp.where(variance < epsilon, lifted, variance), full
+    )
 
 
-floored_gaussian_nll = _function(
+floored_gaussian_nll = variant(
     Elementwise(
         "floored_gaussian_nll",
         _floored_gaussian_nll,
@@ -71,7 +60,7 @@ def _floored_cosine(
     xp: Namespace, row: Axes, a: Value, b: Value, epsilon: Value, distance: bool
 ) -> Value:
     """The cosine or one minus it, with each squared length lifted to at least `epsilon`."""
-    cosine = _cosine(xp, row, a, b)
+    cosine = cosine_formula(xp, row, a, b)
     if not isinstance(epsilon, int):
         squares = row.sum(a * a), row.sum(b * b)
         short = (squares[0] < epsilon) | (squares[1] < epsilon)
@@ -81,7 +70,7 @@ def _floored_cosine(
     return 1.0 - cosine if distance else cosine
 
 
-floored_cosine = _function(
+floored_cosine = variant(
     Rows(
         "floored_cosine",
         _floored_cosine,
@@ -92,10 +81,10 @@ floored_cosine = _function(
 
 
 def _soft_margin(xp: Namespace, score: Value, sign: Value) -> Value:
-    return _sigmoid_cross_entropy(xp, score * sign, 1.0, None)
+    return sigmoid_cross_entropy_formula(xp, score * sign, 1.0, None)
 
 
-soft_margin = _function(Elementwise("soft_margin", _soft_margin))
+soft_margin = variant(Elementwise("soft_margin", _soft_margin))
 
 
 def _sloped_ranking(
@@ -106,7 +95,7 @@ def _sloped_ranking(
     return xp.where(shortfall == 0, kink, 1.0) * ramp(xp, shortfall)
 
 
-sloped_ranking = _function(
+sloped_ranking = variant(
     Elementwise("sloped_ranking", _sloped_ranking, {"order": 1, "margin": 0.0, "kink": 1.0})
 )
 
@@ -116,4 +105,4 @@ def _sloped_perceptron(xp: Namespace, row: Axes, scores: Value, target: ClassTar
     return peak(xp, row, scores - target.at_lead(scores))
 
 
-sloped_perceptron = _function(Labels("sloped_perceptron", _sloped_perceptron))
+sloped_perceptron = variant(Labels("sloped_perceptron", _sloped_perceptron))

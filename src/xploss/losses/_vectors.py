@@ -10,7 +10,7 @@ from xploss._core.types import Array, ArrayT, Namespace, Options, Value
 from xploss._patterns import Rows
 
 
-def _cosine(xp: Namespace, row: Axes, prediction: Value, target: Value) -> Value:
+def cosine_formula(xp: Namespace, row: Axes, prediction: Value, target: Value) -> Value:
     a, b = (x * (1.0 / unit(xp, row, x)) for x in (prediction, target))
     squares = row.sum(a * a) * row.sum(b * b)
     zero = squares == 0
@@ -20,7 +20,7 @@ def _cosine(xp: Namespace, row: Axes, prediction: Value, target: Value) -> Value
 
 
 def _cosine_distance(xp: Namespace, row: Axes, prediction: Value, target: Value) -> Value:
-    return 1.0 - _cosine(xp, row, prediction, target)
+    return 1.0 - cosine_formula(xp, row, prediction, target)
 
 
 _COSINE_DISTANCE = Rows("cosine_distance", _cosine_distance)
@@ -52,7 +52,7 @@ def cosine_distance(
 def _cosine_embedding(
     xp: Namespace, row: Axes, a: Value, b: Value, similar: Value, margin: Value
 ) -> Value:
-    cosine = _cosine(xp, row, a, b)
+    cosine = cosine_formula(xp, row, a, b)
     return xp.where(similar > 0, 1.0 - cosine, ramp(xp, cosine - margin))
 
 

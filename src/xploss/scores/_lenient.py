@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 from xploss._core.call import Space
+from xploss._core.registry import variant
 from xploss._core.statistics import Setting, Sum
 from xploss._core.types import Value
 from xploss._patterns import Pooled, Weighted
-from xploss.losses._variants import _function
 from xploss.scores._overlap import _overlap
 
 
@@ -27,6 +27,5 @@ def _shortfall(
 
 
 _OPTIONS = {"alpha": 0.5, "beta": 0.5, "epsilon": 0.0}
-_DICE_LOSS: Any = Pooled("lenient_dice", _shortfall, _Shortfall, _OPTIONS)
-dice_loss = _function(_DICE_LOSS)
+dice_loss = variant(Pooled("lenient_dice", _shortfall, _Shortfall, _OPTIONS))
 """It takes any numbers. `epsilon` counts as misses, so an empty target always costs 1."""

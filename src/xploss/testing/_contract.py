@@ -38,7 +38,7 @@ class Contract:
         self.losses = self.value(REFERENCE, self.plain | unreduced)
         with REFERENCE.active("float64"):
             self.on_numpy = not isinstance(loss(**self.plain), tuple)
-        """Whether it has a derivative on NumPy, which differentiates one result only."""
+            """Whether it has a derivative on NumPy, which differentiates one result only."""
         entries = self.losses.shape if unreduced else self.plain["target"].shape
         rng = np.random.default_rng(0)
         self.mask = np.arange(math.prod(entries)).reshape(entries) % 5 != 1

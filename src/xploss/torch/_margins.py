@@ -63,7 +63,7 @@ def margin_ranking_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """`xploss.margin_ranking`, except that a `target` of 0 is a tie, and the kink has slope 1."""
+    """`xploss.margin_ranking`, except that a `target` of 0 is a tie."""
     name, reduction = "margin_ranking_loss", chosen(reduction, size_average, reduce)
     if not input1.shape == input2.shape == target.shape:
         input1, input2, target = _same_rank(name, input1=input1, input2=input2, target=target)
