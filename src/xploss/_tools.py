@@ -129,7 +129,7 @@ class Explanation(str):
 
     @property
     def path(self) -> str:
-        """ "numba", "triton", "xla" or "portable". Several are joined with "+"."""
+        """One of "numba", "triton", "xla", "dask" and "portable". Several are joined with "+"."""
         return "+".join(dict.fromkeys(route.path for route in self.routes))
 
     def __repr__(self) -> str:

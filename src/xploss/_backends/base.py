@@ -39,6 +39,7 @@ class Backend:
     def __init__(self, xp: Namespace) -> None:
         self.xp = xp
         self.name: str = xp.__name__.removeprefix("array_api_compat.").partition(".")[0]
+        self.no_kernels = f"there are no kernels for {self.name} arrays"
 
     # Arrays
 
@@ -134,12 +135,12 @@ class Backend:
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
         call, operands = prepare(self, definition, arguments)
-        note(definition.name, "portable", f"there are no kernels for {self.name} arrays")
+        note(definition.name, "portable", self.no_kernels)
         return self.checked(call, operands, self.formula(call, operands))
 
     def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
         """A value and derivatives without the library's autodiff, by the best path."""
-        note(call.definition.name, "portable", f"there are no kernels for {self.name} arrays")
+        note(call.definition.name, "portable", self.no_kernels)
         return self.derived(call, operands, wanted)
 
     def differentiate(
@@ -200,11 +201,13 @@ class Backend:
         return function
 
     def linear(self, job: Job, operands: Values) -> list[Array]:
-        note(job.name, "portable", f"there are no kernels for {self.name} arrays")
+        note(job.name, "portable", self.no_kernels)
         return portable.run(self, job, operands)
 
     def products(self) -> Products:
         raise TypeError(f"Linear losses have no gradients on {self.name}. Use NumPy, torch or JAX.")
+
+    # The portable path
 
     def _enter(self, call: Call, operands: Values, wanted: Wanted) -> tuple[Space, Values]:
         """The operands in the working precision, each with the frame's rank or 0-d."""

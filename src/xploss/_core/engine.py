@@ -42,8 +42,8 @@ def engine(name: EngineName) -> Iterator[None]:
     ----------
     name
         ``"auto"``, the default, uses kernels except for the value of a small NumPy array.
-        ``"fused"`` uses a kernel wherever one exists. ``"portable"`` runs the formula itself
-        under the framework's own autodiff.
+        ``"fused"`` uses one there too. Under both, small JAX arrays stay with XLA.
+        ``"portable"`` runs the formula itself under the framework's own autodiff.
 
     Examples
     --------

@@ -124,7 +124,7 @@ class Plan:
         arrays += [name for name in names if name in self._arrays]
         if self._guarded and "upstream" not in arrays:
             arrays.append("upstream")
-        numbers = sorted((i for i, name in enumerate(names) if name not in self._arrays))
+        numbers = [i for i, name in enumerate(names) if name not in self._arrays]
         self._given |= {name: frame.measure(*name) for name in names if isinstance(name, tuple)}
 
         dtypes, spans, strides = zip(*(self._arrays[key] for key in arrays), strict=True)

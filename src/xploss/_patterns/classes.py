@@ -9,7 +9,7 @@ from xploss._core.maths import times
 from xploss._core.types import Namespace, Shape, Value
 from xploss._patterns import shapes
 from xploss._patterns.loss import Loss
-from xploss._patterns.pattern import shape_of, with_row
+from xploss._patterns.pattern import shape_of, with_row, without_row
 
 _LABEL = Domain(
     "a class number, at least 0 and below {classes}",
@@ -105,14 +105,14 @@ class Classes(Loss):
 
         shape = tuple(operands["prediction"].shape)
         row = shapes.one_axis(name, "class_axis", axis, shape, "prediction")
-        entries = shape[:row] + shape[row + 1 :]
+        entries = without_row(shape, row)
         if shape[row] == 0:
             raise ValueError(
                 f"{name}: prediction has shape {shape}, with no classes on class_axis={axis}. "
                 "Pass at least one class."
             )
         if target not in (shape, entries):
-            others = [i for i in range(len(shape)) if shape[:i] + shape[i + 1 :] == target]
+            others = [i for i in range(len(shape)) if without_row(shape, i) == target]
             advice = (
                 f"For classes on axis {others[0]}, pass class_axis={others[0]}." if others else ""
             )
@@ -157,8 +157,7 @@ class Classes(Loss):
 
     def _scalar(self, operands: Values, name: str, kind: Kind) -> Slot:
         shape = shape_of(operands[name])
-        if shape:
-            raise ValueError(f"{self.name}: {name} has shape {shape}. Pass a scalar.")
+        shapes.scalar(self.name, name, shape)
         return Slot(name, kind, 0, shape)
 
     def keep(self, space: Space, values: Values) -> Value | None:

@@ -15,6 +15,7 @@ from xploss._backends.shards import Cut
 from xploss._core.call import ENTRIES, KEPT, Call, Frame, Kind, Slot, Space, Values, Violation
 from xploss._core.linear import HEAD_OPERANDS, PER_TOKEN, ROW_LOSSES, Job, RowLoss, heads
 from xploss._core.types import Array, Shape
+from xploss._patterns import shapes
 from xploss._patterns.classes import Classes
 from xploss._patterns.composite import Composite, Shaped, derived, real
 from xploss._patterns.loss import Loss
@@ -90,10 +91,8 @@ class Linear(Composite):
         if self.has_labels and kinds["target"] == "real":
             raise TypeError(f"{self.name}: target holds floats. Pass integer labels.")
         for name in self.row.options:
-            if name in operands and shape_of(operands[name]):
-                raise ValueError(
-                    f"{self.name}: {name} has shape {shape_of(operands[name])}. Pass a scalar."
-                )
+            if name in operands:
+                shapes.scalar(self.name, name, shape_of(operands[name]))
         frame = self.row.arrange(operands | logits, kinds, settings)
         own = [Slot(name, "real", 0, ()) for name in HEAD_OPERANDS if name in operands]
         return frame._replace(slots=(*own, *(s for s in frame.slots if s.name not in logits)))

@@ -9,7 +9,7 @@ from xploss._core.call import BATCH, ENTRIES, KEPT, ROW, Axes, Frame, Slot, Spac
 from xploss._core.statistics import Mean, Shrunk, Statistic, Sum, Total
 from xploss._core.types import Shape, Value
 from xploss._patterns import shapes
-from xploss._patterns.pattern import Pattern, shape_of, with_row
+from xploss._patterns.pattern import Pattern, shape_of, with_row, without_row
 
 
 class Loss(Pattern):
@@ -66,7 +66,7 @@ class Loss(Pattern):
                 f'{name}: axis is {axis}, but reduction="none" reduces no axis. '
                 'Leave axis out, or pass reduction="mean" or "sum".'
             )
-        entries = shape if row is None else shape[:row] + shape[row + 1 :]
+        entries = without_row(shape, row)
         reduced = shapes.reduced_axes(name, axis, entries)
         roles = with_row(
             tuple(BATCH if a in reduced else KEPT for a in range(len(entries))), row, ROW

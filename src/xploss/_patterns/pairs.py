@@ -15,7 +15,7 @@ from xploss._core.call import Call, Frame, Kind, Values
 from xploss._core.domains import Domain
 from xploss._core.linear import ROW_LOSSES, Job, RowLoss
 from xploss._core.types import Array
-from xploss._patterns import partners
+from xploss._patterns import partners, shapes
 from xploss._patterns.composite import Composite, derived, real
 from xploss._patterns.linear import checked_budget, differentiated, is_total
 from xploss._patterns.pattern import shape_of
@@ -90,10 +90,7 @@ class Pairs(Composite):
                     f"Pass {advice}."
                 )
         for key in self.domains:
-            if shape_of(operands[key]):
-                raise ValueError(
-                    f"{name}: {key} has shape {shape_of(operands[key])}. Pass a scalar."
-                )
+            shapes.scalar(name, key, shape_of(operands[key]))
         frame = self.framed(own[:1], operands, kinds, settings)
         return partners.checked(name, operands, kinds, frame)
 

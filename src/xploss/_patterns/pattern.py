@@ -112,7 +112,7 @@ class Pattern:
         self, operands: Values, kinds: Mapping[str, Kind], shape: Shape, row: int | None = None
     ) -> dict[str, Slot]:
         """Slots for the data, weight, mask and own options. `row` is the axis with that role."""
-        entries = shape if row is None else shape[:row] + shape[row + 1 :]
+        entries = without_row(shape, row)
         span = ENTRIES if row is None else EVERYTHING
         slots = {name: Slot(name, "real", span, shape) for name in self.data if name in operands}
         if kinds.get("mask") == "real":
@@ -199,3 +199,7 @@ def shape_of(operand: Any) -> Shape | None:
 def with_row(entries: tuple[int, ...], row: int | None, filler: int = 1) -> tuple[int, ...]:
     """Insert the row's axis into something that has an item for each other axis."""
     return entries if row is None else (*entries[:row], filler, *entries[row:])
+
+
+def without_row(shape: Shape, row: int | None) -> Shape:
+    return shape if row is None else shape[:row] + shape[row + 1 :]

@@ -20,6 +20,11 @@ def same_shape(function: str, prediction: Shape, target: Shape, name: str = "pre
     )
 
 
+def scalar(function: str, name: str, shape: Shape | None) -> None:
+    if shape:
+        raise ValueError(f"{function}: {name} has shape {shape}. Pass a scalar.")
+
+
 def _broadcasts(shape: Shape, to: Shape) -> bool:
     return len(shape) == len(to) and all(a == 1 or a == b for a, b in zip(shape, to, strict=True))
 

@@ -1,4 +1,4 @@
-"""JAX arrays and tracers: the formula under XLA."""
+"""JAX arrays and tracers: the formula under XLA, which may call a kernel on large arrays."""
 
 import math
 from collections.abc import Callable, Sequence

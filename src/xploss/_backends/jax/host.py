@@ -21,6 +21,7 @@ from xploss._compiler.graph import ARITHMETIC, ordered
 from xploss._compiler.record import record
 from xploss._core.call import BATCH, Call, Values, Wanted
 from xploss._core.types import Array
+from xploss._kernels.layout import dense_strides
 
 _LARGE = 1 << 14
 """Elements from which a kernel makes up for the trip through Python."""
@@ -99,4 +100,4 @@ def _drain_at_exit() -> None:
 
 
 def _strides(x: Array) -> tuple[int, ...]:
-    return tuple(x.dtype.itemsize * math.prod(x.shape[axis + 1 :]) for axis in range(x.ndim))
+    return tuple(x.dtype.itemsize * step for step in dense_strides(x.shape, range(x.ndim)))

@@ -173,7 +173,7 @@ def _kernel(
         window = pl.ds(block * width, width)
         positions = block * width + jnp.arange(width, dtype=jnp.int32)
         inside = positions < classes
-        roots = [node.args[0] for node in sweep.reductions] + [node for _, node in sweep.stores]
+        roots = sweep.roots()
         terms = at(positions, lambda ref: triton.load(ref.at[window], mask=inside, other=0), roots)
         for (port, _), x in zip(sweep.stores, terms[len(totals) :], strict=True):
             triton.store(sinks[port].at[window], x.astype(sinks[port].dtype), mask=inside)

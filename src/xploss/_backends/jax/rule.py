@@ -1,7 +1,7 @@
 """A derivative rule for JAX, from the recorded graph.
 
 Autodiff of a careful formula keeps many arrays of the input's size. The recorded gradient is
-one expression, which XLA fuses with the value.
+one expression, which XLA fuses with the value, or hands to a kernel in `host` or `pallas`.
 """
 
 from collections.abc import Callable

@@ -23,7 +23,7 @@ def losses(backend: Backend, name: str, logits: Array, lattice: Lattice) -> Arra
         return run(backend, name, logits, lattice)
     if backend.name == "numpy":
         return sweep.forward(backend, name, logits, lattice, wanted=False).totals
-    note(name, "portable", f"there are no kernels for {backend.name} arrays")
+    note(name, "portable", backend.no_kernels)
     return portable.losses(backend, logits, lattice)
 
 

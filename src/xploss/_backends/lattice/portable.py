@@ -114,8 +114,7 @@ def _ended(backend: Backend, last: Array, lattice: Lattice) -> tuple[Array, Arra
     """The logarithm of the sum over whole paths, and where they may end."""
     remaining = _remaining(backend, lattice)
     ends = remaining == 1, remaining == 2
-    terms = (backend.xp.sum(backend.where(end, last, 0.0), axis=1) for end in ends)
-    final, before = terms
+    final, before = (backend.xp.sum(backend.where(end, last, 0.0), axis=1) for end in ends)
     before = backend.where(lattice.sizes > 1, before, _NEVER)
     return log_sum(backend, final, before), ends[0] | ends[1]
 

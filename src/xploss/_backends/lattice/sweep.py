@@ -30,7 +30,7 @@ def _route(backend: Backend, logits: Array, states: int) -> tuple[str, str]:
     if backend is NUMPY:
         return "numba", "the arrays are NumPy's"
     if backend.name != "torch":
-        return "portable", f"there are no kernels for {backend.name} arrays"
+        return "portable", backend.no_kernels
 
     from xploss._backends.torch import memory
 
