@@ -204,3 +204,23 @@ def test_compiled_calls_tell_two_formulas_of_one_name_apart(backend):
             assert (value.item(), slope.sum().item()) == pytest.approx(
                 (2**power, power * 2 ** (power - 1))
             )
+
+
+@pytest.mark.torch
+def test_compiled_losses_that_differ_only_under_an_option_stay_apart():
+    torch = pytest.importorskip("torch")
+
+    def scaled_by(factor):
+        @xploss.elementwise_loss
+        def scaled(xp, prediction, target, boosted=False):
+            return (prediction - target) * (factor if boosted else 1.0)
+
+        return scaled
+
+    double, triple = scaled_by(2.0), scaled_by(3.0)
+
+    @torch.compile(backend="eager", fullgraph=True)
+    def both(x, y):
+        return double(x, y, boosted=True), triple(x, y, boosted=True)
+
+    assert [x.item() for x in both(torch.ones(2), torch.zeros(2))] == [2.0, 3.0]

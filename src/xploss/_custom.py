@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import marshal
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, overload
@@ -58,7 +59,7 @@ def _run(formula: Function, xp: Namespace, *data: Value, **options: Value) -> Va
     return result
 
 
-def _fingerprint(definition: Elementwise) -> str:
+def _fingerprint(definition: Elementwise, formula: Function) -> str:
     """Records the formula, which finds at once what no kernel could follow."""
     arguments = {
         name: definition.domains.get(name, ANYTHING).harmless
@@ -74,7 +75,8 @@ def _fingerprint(definition: Elementwise) -> str:
             "Python's operators and the functions of xp, not those of math, NumPy or a framework."
         ) from error
     text = listing([output.node for output in outputs])
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    code = marshal.dumps(getattr(formula, "__code__", None))  # the graph has only one branch
+    return hashlib.sha256(text.encode() + code).hexdigest()[:16]
 
 
 @overload
@@ -115,8 +117,9 @@ def elementwise_loss(
     definition = Elementwise(name, partial(_run, formula), options)
     definition.domains = _domains(name, domains or {}, options)
     # torch keeps compiled graphs on disk by this key, so it has to change with the formula.
-    definition.registered = f"{name}-{_fingerprint(definition)}"
-    DEFINITIONS[definition.registered] = definition
+    definition.registered = f"{name}-{_fingerprint(definition, formula)}"
+    while DEFINITIONS.setdefault(definition.registered, definition) is not definition:
+        definition.registered += "+"  # closures share their code, and may differ in a branch
     empty = inspect.Parameter.empty
     defaults = {key: default for key, default in options.items() if default is not empty}
     required = tuple(key for key in options if key not in defaults)
