@@ -52,7 +52,9 @@ def _contract(name: str) -> Contract:
 def _devices(options: argparse.Namespace) -> list[Device]:
     found = devices(options.backend)
     wanted = (options.device or "").replace("gpu", "cuda")  # JAX's word, and torch's
-    chosen = [d for d in found if d.name.replace("gpu", "cuda").startswith(wanted)]
+    chosen = [
+        d for d in found if f"{d.name}:".replace("gpu", "cuda").startswith(wanted and f"{wanted}:")
+    ]
     if not chosen:
         names = ", ".join(dict.fromkeys(device.name for device in found))
         raise ValueError(f"there is no device {options.device} here, only {names}.")

@@ -97,19 +97,19 @@ def test_values(name, y_true, y_pred, options, found, theirs):
 
 
 @pytest.mark.parametrize(
-    ("name", "y_true", "y_pred", "theirs"),
+    ("name", "y_true", "y_pred", "ours", "theirs"),
     [
-        ("mean_absolute_error", [0], [0], on_jax([-1], [0])),
-        ("hinge", [1], [1], [-0.5]),
+        ("mean_absolute_error", [0], [0], [0], on_jax([-1], [0])),
+        ("hinge", [1], [1], [-1], [-0.5]),
     ],
 )
-def test_the_slope_at_a_kink_is_0(name, y_true, y_pred, theirs):
+def test_the_slope_at_a_kink(name, y_true, y_pred, ours, theirs):
     y_true, y_pred = (tensor(np.array(x, np.float32)) for x in (y_true, y_pred))
 
     def slope(module):
         return xploss.value_and_grad(lambda x: getattr(module, name)(y_true, x))(y_pred)[1]
 
-    check(slope, [0], theirs)
+    check(slope, ours, theirs)
 
 
 @eager

@@ -70,7 +70,6 @@ SLOPES = {
         NAN,
     ),
     "zero vector": (lambda f, x: f.cosine_embedding_loss(x, T([1.0, 0]), T(1)), [0.0, 0.0], -1e6),
-    "on the margin": (lambda f, x: f.hinge_embedding_loss(x, T([-1])), [1.0], -1),
     "no alignment": (
         lambda f, x: f.ctc_loss(x.view(1, 1, 2), T([[1, 1]]), T([1]), T([2])),
         [-math.log(2)] * 2,

@@ -10,7 +10,7 @@ from xploss._core.types import Array, ArrayT, ClassOptions, Namespace, Options, 
 from xploss._patterns import Classes, ClassRows, ClassTarget
 
 
-def _kl_divergence(
+def kl_formula(
     xp: Namespace, row: Axes, p: Value, target: ClassTarget, epsilon: Value | None
 ) -> Value:
     share = target.probabilities()
@@ -23,7 +23,7 @@ def _kl_divergence(
 
 _KL_DIVERGENCE = Classes(
     "kl_divergence",
-    _kl_divergence,
+    kl_formula,
     {"epsilon": None},
     prediction=UNIT.advising("For logits, use softmax_kl_divergence."),
     epsilon=EPSILON,

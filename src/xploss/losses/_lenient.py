@@ -15,7 +15,7 @@ from xploss._patterns import ClassRows, ClassTarget, Elementwise
 from xploss._patterns.pattern import DATA
 from xploss.losses import _binary
 from xploss.losses._class_margins import categorical_hinge_formula
-from xploss.losses._divergences import _kl_divergence
+from xploss.losses._divergences import kl_formula
 from xploss.losses._margins import hinge_formula
 from xploss.losses._regression import msle_formula
 
@@ -28,7 +28,7 @@ def _lifted(xp: Namespace, prediction: Value, target: Value, epsilon: Value) -> 
 
 def _clipped(xp: Namespace, row: Axes, p: Value, target: Value, epsilon: Value) -> Value:
     p, target = (clip(xp, x, epsilon, 1.0) for x in (p, target))
-    return _kl_divergence(xp, row, p, ClassTarget(xp, row, {"target": target}), None)
+    return kl_formula(xp, row, p, ClassTarget(xp, row, {"target": target}), None)
 
 
 def _smoothed(core: Elementwise) -> Callable[..., Array]:

@@ -7,7 +7,7 @@ from xploss._core.registry import variant
 from xploss._core.statistics import Setting, Sum
 from xploss._core.types import Value
 from xploss._patterns import Pooled, Weighted
-from xploss.scores._overlap import _overlap
+from xploss.scores._overlap import overlaps
 
 
 class _Shortfall(NamedTuple):
@@ -23,7 +23,7 @@ class _Shortfall(NamedTuple):
 def _shortfall(
     space: Space, samples: Weighted, prediction: Value, target: Value, epsilon: Value, **costs: Any
 ) -> _Shortfall:
-    return _Shortfall(*_overlap(space, samples, prediction, target, epsilon, **costs))
+    return _Shortfall(*overlaps(space, samples, prediction, target, epsilon, **costs))
 
 
 _OPTIONS = {"alpha": 0.5, "beta": 0.5, "epsilon": 0.0}

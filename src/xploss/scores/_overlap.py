@@ -30,7 +30,7 @@ class _Overlap(NamedTuple):
         return _ratio(space.xp, self.hits.value + self.smooth.setting, self.misses.value)
 
 
-def _overlap(
+def overlaps(
     space: Space,
     samples: Weighted,
     prediction: Value,
@@ -45,7 +45,7 @@ def _overlap(
 
 _DICE = Pooled(
     "dice",
-    _overlap,
+    overlaps,
     _Overlap,
     {"alpha": 0.5, "beta": 0.5, "smooth": 0.0},
     prediction=UNIT.advising("For logits, apply sigmoid or softmax first."),
@@ -122,7 +122,7 @@ def _classes(
     per_class: bool,
 ) -> _Classes:
     shares = target.probabilities()
-    overlap = _overlap(space, samples, prediction, shares, smooth)
+    overlap = overlaps(space, samples, prediction, shares, smooth)
     return _Classes(overlap, samples.sum(shares), Setting(epsilon))
 
 
