@@ -11,7 +11,7 @@ from xploss._backends.numpy import NUMPY
 from xploss._backends.prepare import prepare
 from xploss._compiler.graph import Node, listing
 from xploss._compiler.record import record
-from xploss._core.call import Values, Wanted
+from xploss._core.call import SETTINGS, Values, Wanted
 from xploss._core.domains import ANYTHING, Domain
 from xploss._core.registry import DEFINITIONS, spell_out
 from xploss._core.standard import Standard
@@ -33,10 +33,10 @@ def _options(formula: Function) -> Values:
             f"{name}(xp, prediction, target), followed by any options, each with its name."
         )
     for option in parameters[3:]:
-        if option.name in (*DATA, *Elementwise.shared, "upstream"):
+        if option.name in (*DATA, *Elementwise.shared, *SETTINGS, "upstream"):
             raise TypeError(
-                f"elementwise_loss: {name} has an option named {option.name}, which every loss "
-                "has already. Leave it out, or rename it."
+                f"elementwise_loss: {name} has an option named {option.name}, which xploss "
+                "keeps for itself. Leave it out, or rename it."
             )
     return {p.name: p.default for p in parameters[3:]}
 
@@ -111,8 +111,8 @@ def elementwise_loss(
     """
     if formula is None:
         return partial(elementwise_loss, domains=domains)
-    if not callable(formula):
-        raise TypeError(f"elementwise_loss: formula is {formula!r}. Pass a function.")
+    if not inspect.isfunction(formula):
+        raise TypeError(f"elementwise_loss: formula is {formula!r}. Pass a def or a lambda.")
     name, options = formula.__name__, _options(formula)
     definition = Elementwise(name, partial(_run, formula), options)
     definition.domains = _domains(name, domains or {}, options)

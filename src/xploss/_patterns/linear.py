@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from numbers import Integral
 from operator import index
 from typing import Any
 
@@ -228,7 +229,7 @@ def differentiated(
 
 
 def checked_budget(function: str, budget: int | None) -> int | None:
-    if budget is not None and (not isinstance(budget, int) or budget <= 0):
+    if budget is not None and (not isinstance(budget, Integral) or budget is True or budget <= 0):
         raise ValueError(
             f"{function}: memory_budget is {budget!r}. Pass a positive whole number of bytes."
         )

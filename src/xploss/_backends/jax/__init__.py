@@ -99,7 +99,11 @@ class Jax(Sharding):
         if not plain and pallas.suits(call, operands):
             reason += ", with a Pallas kernel on the GPU for the gradient by the prediction"
         if not plain and host.suits(call, operands):
-            note(definition.name, "numba", "XLA calls it on large arrays of a single CPU device")
+            note(
+                definition.name,
+                "numba",
+                "XLA calls it on large CPU arrays, for all but a plain sum",
+            )
         else:
             note(definition.name, "xla", reason)
         return self.checked(call, operands, _value(shards.SPEC.get(), call, plain)(operands))
