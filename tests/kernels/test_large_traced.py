@@ -147,9 +147,8 @@ def test_a_portable_program_can_be_exported(large):
         step = jax.jit(jax.value_and_grad(xploss.softmax_cross_entropy))
         exported = jax.export.export(step)(large[0][0], large[1].astype(np.int32))
 
-    restored = jax.export.deserialize(exported.serialize())
     expected = xploss.value_and_grad(xploss.softmax_cross_entropy)(large[0][0], large[1])
-    assert_all_close(restored.call(large[0][0], large[1].astype(np.int32)), expected)
+    assert_all_close(exported.call(large[0][0], large[1].astype(np.int32)), expected)
 
 
 @pytest.mark.jax

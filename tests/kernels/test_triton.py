@@ -102,3 +102,23 @@ def test_any_batch_size_shares_one_kernel_with_wide_loads():
         print(len({binary.hash for binary in binaries}), "ld.global.v4" in binaries[0].asm["ptx"])
     """
     assert run(program, interpret=False) == "1 True"
+
+
+@pytest.mark.parametrize("interpret", [True, False], ids=["interpreted", "sm_90"])
+@pytest.mark.parametrize("every", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
+def test_the_catalogue_runs(interpret, every):
+    program = f"""
+        from tests.support import cases, oracle
+        sample = ("gaussian_crps", "generalized_dice", "multiclass_hinge")
+        chosen = [c for c in cases.FULL if c.definition.fusable and ({every} or c.name in sample)]
+        for case in chosen:
+            if {interpret}:
+                found = case.astype(np.float32).on(BACKEND.value_and_grad)
+                oracle.assert_all_close(found, oracle.value_and_grad(case))
+            else:
+                with compiled() as binaries:
+                    case.astype(np.float32).on(BACKEND.value_and_grad)
+                assert binaries and all(binary.asm["cubin"] for binary in binaries), case
+        print(len(chosen))
+    """
+    assert int(run(program, interpret)) >= 3

@@ -43,7 +43,8 @@ def compute(call: Call, space: Space, values: Values, operands: Values) -> Array
 
     A kernel needs `operands` too, which is `values` as the caller gave them.
     """
-    swept, hosted = pallas.suits(call, operands), host.suits(call, operands)
+    swept = pallas.suits(call, operands)
+    hosted = not swept and host.suits(call, operands)
     # XLA fuses a conversion into whatever reads it, but a kernel must get 16-bit floats as such.
     # The CPU's kernel gives a slope like its operand, and float16 would lose it unscaled.
     kept_narrow = ("bfloat16", "float16") if swept else ("bfloat16",) if hosted else ()
