@@ -6,6 +6,7 @@ import pytest
 
 import xploss
 from tests.support.backends import NUMPY_FUSED
+from tests.support.process import run_python
 
 NARROW = pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 
@@ -33,3 +34,9 @@ def test_gradients_are_rounded_to_nearest_even(dtype):
     zeros = np.zeros(len(wide), dtype)
     _, slope = NUMPY_FUSED.value_and_grad(xploss.residual, zeros, target=zeros, weight=-wide)
     np.testing.assert_array_equal(slope.astype(np.float32), right)
+
+
+def test_the_same_holds_on_a_processor_without_conversion_instructions():
+    code = f"import pytest; raise SystemExit(pytest.main([{__file__!r}, '-k', 'not processor']))"
+
+    assert "passed" in run_python(code, NUMBA_CPU_NAME="generic")

@@ -1,12 +1,19 @@
 """Conversions between an array's dtype and the kernel's working types.
 
-float16 is converted in integer arithmetic, because LLVM would call a runtime library that
-numba does not ship on processors without an instruction for it.
+Without x86's instruction for it, float16 is converted in integer arithmetic, because LLVM might
+call a runtime library that numba does not ship.
 """
 
 from typing import Any
 
+from llvmlite import ir
+from numba.core.registry import cpu_target
+
 from xploss._kernels.cpu.vectors import F32, F64, I1, I16, I32, filled, vector
+
+
+def _converts_halves() -> bool:
+    return "+f16c" in cpu_target.target_context.codegen().magic_tuple()[2]
 
 
 def resized(b: Any, x: Any, real: Any) -> Any:
@@ -20,7 +27,9 @@ def resized(b: Any, x: Any, real: Any) -> Any:
 def decode(b: Any, x: Any, dtype: str, element: Any) -> Any:
     """The vector `x`, as loaded from an array of `dtype`, with elements of type `element`."""
     if "float" in dtype:
-        if dtype.endswith("16"):
+        if dtype == "float16" and _converts_halves():
+            x = b.fpext(b.bitcast(x, vector(ir.HalfType())), vector(F32))
+        elif dtype.endswith("16"):
             bits = b.zext(x, vector(I32))
             bits = b.shl(bits, _words(16)) if dtype == "bfloat16" else _from_half(b, bits)
             x = b.bitcast(bits, vector(F32))
@@ -38,6 +47,8 @@ def encode(b: Any, x: Any, dtype: str) -> Any:
     x = resized(b, x, F64 if dtype == "float64" else F32)
     if not dtype.endswith("16"):
         return x
+    if dtype == "float16" and _converts_halves():
+        return b.bitcast(b.fptrunc(x, vector(ir.HalfType())), vector(I16))
     bits = b.bitcast(x, vector(I32))
     if dtype == "float16":
         return b.trunc(_to_half(b, bits), vector(I16))
