@@ -101,7 +101,7 @@ def log_ratio(xp: Namespace, a: Value, b: Value, difference: Value) -> Value:
     """``log(a / b)`` for positive numbers, given ``a - b``. Accurate near 1 and far from it."""
     below = difference < 0
     gap, smaller = xp.where(below, -difference, difference), xp.where(below, a, b)
-    huge, lift = gap * (8.0 / xp.largest) > smaller, 2.0 ** (96 if is_single(xp) else 960)
+    huge, lift = gap > smaller * (xp.largest / 8.0), 2.0 ** (96 if is_single(xp) else 960)
     size = xp.log1p(gap / (smaller * xp.where(huge, lift, 1.0)))
     size = size + xp.where(huge, math.log(lift), 0.0)
     return xp.graft(xp.where(below, -size, size), xp.log(a) - xp.log(b))
