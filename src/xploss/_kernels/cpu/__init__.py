@@ -23,7 +23,7 @@ _PART = 1 << 16
 _TILE = 1 << 12
 """Elements in a tile, if the rows allow it, so that later passes find it in the L1 cache."""
 _BAND = 128
-"""Rows that a tile sums down a wide array, so that its neighbour finds their pages still mapped."""
+"""Rows that a tile sums down a large array, so that its neighbour finds their pages still mapped."""
 _WORTH_THREADS = 1 << 23
 """Elements times operations from which waking other threads pays."""
 
@@ -46,7 +46,9 @@ def tile(nest: Nest, alone: bool) -> Tiling:
         along = not nest.whole_rows and lane.size == 1
     else:
         along = inner.pace < lane.pace or lane.size < SHORT // 2
-    longest = _PART if along else _BAND if lane.size >= 4 * LANES else _PART // LANES
+    longest = _PART if along else _PART // LANES
+    if not along and inner.size > longest and lane.size >= 4 * LANES:
+        longest = _BAND
     chunk = inner.size if nest.whole_rows else min(inner.size, longest)
     rows = max(1, min(LANES, _TILE // chunk)) if along else LANES
     blocks = ceil_div(lane.size, rows)
