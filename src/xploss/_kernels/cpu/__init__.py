@@ -23,7 +23,7 @@ _PART = 1 << 16
 _TILE = 1 << 12
 """Elements in a tile, if the rows allow it, so that later passes find it in the L1 cache."""
 _BAND = 128
-"""Rows that a tile sums down a large array, so that its neighbour finds their pages still mapped."""
+"""Rows that a tile sums down a large array, so that its neighbour finds their pages in the TLB."""
 _WORTH_THREADS = 1 << 23
 """Elements times operations from which waking other threads pays."""
 
