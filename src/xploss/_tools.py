@@ -23,6 +23,11 @@ def _require_function(tool: str, function: Any) -> None:
 def _value_and_grad(
     function: Callable[..., Array], argnums: Place | tuple[Place, ...], /, *args: Any, **kwargs: Any
 ) -> tuple[Array, Any]:
+    if argnums == 0 and args and args[0] is not None:  # the usual call, spared all that follows
+        rest = args[1:]
+        backend = find((*args, *kwargs.values()))
+        value, slopes = backend.value_and_grad(lambda x: function(x, *rest, **kwargs), args[:1])
+        return value, slopes[0]
     given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
     places = argnums if isinstance(argnums, tuple) else (argnums,)
     if places == (0,) and not args and "prediction" in kwargs:

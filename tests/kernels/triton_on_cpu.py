@@ -11,10 +11,10 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from tests.support.backends import Torch
-from xploss._backends.torch import memory
+from xploss._backends.kernels import DEVICES
 from xploss._kernels import cuda
 
-memory.KERNELS["cpu"] = memory.KERNELS["cuda"]
+DEVICES["cpu"] = DEVICES["cuda"]
 cuda.PATIENCE = 2  # the interpreter runs one program at a time, so all but the last give up
 BACKEND = Torch("triton", "torch", "fused", "triton", raises=False)
 

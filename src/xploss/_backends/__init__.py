@@ -29,18 +29,18 @@ _SEEDED: Any = _Seeded()
 def find(values: Iterable[Any]) -> Backend:
     """The backend of the first array that is not NumPy's, or else NumPy."""
     for value in values:
+        if isinstance(value, _NEUTRAL):
+            continue
         if type(value) is Seed:
             return _SEEDED  # type: ignore[no-any-return]
         if hasattr(value, "__torch_function__"):
-            from xploss._backends.torch import TORCH
+            import xploss._backends.torch as torch  # several times faster than `from`
 
-            return TORCH
-        if isinstance(value, _NEUTRAL):
-            continue
+            return torch.TORCH
         if is_jax_array(value):
-            from xploss._backends.jax import JAX
+            import xploss._backends.jax as jax
 
-            return JAX
+            return jax.JAX
         if is_dask_array(value):
             from xploss._backends.dask import DASK
 

@@ -21,6 +21,7 @@ from xploss._core.call import BATCH, KEPT, ROW, Call, Definition, Space, Values,
 from xploss._core.engine import STATE, note
 from xploss._core.linear import Job
 from xploss._core.types import Array, Namespace, Value
+from xploss._kernels.plan import Memory, View
 
 KERNEL_DTYPES = frozenset(
     ["bool", "float16", "bfloat16", "float32", "float64"]
@@ -35,6 +36,7 @@ class Backend:
 
     has_autodiff = True
     """Whether the library may be differentiating a formula that runs on its arrays."""
+    sorts_between_kernels = False
 
     def __init__(self, xp: Namespace) -> None:
         self.xp = xp
@@ -129,9 +131,17 @@ class Backend:
 
     def obstacle(self, call: Call) -> str:
         """Why no kernel can run `call` on any backend, or "" if one can."""
-        if not call.frame.fusable:
+        pauses = self.sorts_between_kernels and call.frame.mode != "divisor"
+        if not (call.frame.fusable or pauses):
             return "the formula sorts"
         return self.refusal() or ("the input is empty" if 0 in call.frame.shape else "")
+
+    def view(self, array: Array) -> View:
+        """For a backend whose arrays the kernels can read, as is `memory`."""
+        raise NotImplementedError
+
+    def memory(self, device: Any) -> Memory:
+        raise NotImplementedError
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
         call, operands = prepare(self, definition, arguments)
@@ -146,13 +156,13 @@ class Backend:
     def differentiate(
         self, definition: Definition, arguments: Values, seeds: dict[str, Seed]
     ) -> Derived:
-        numbers = [name for name in seeds if isinstance(arguments[name], int | float)]
-        arguments = arguments | {name: np.asarray(float(arguments[name])) for name in numbers}
-        call, operands = prepare(self, definition, arguments)
+        return self.answer(*prepare(self, definition, arguments), seeds)
+
+    def answer(self, call: Call, operands: Values, seeds: dict[str, Seed]) -> Derived:
         slots = {slot.name: slot for slot in call.frame.slots if slot.kind == "real"}
         if refused := seeds.keys() - slots.keys():
             raise TypeError(
-                f"{definition.name}: there is no derivative by {refused.pop()}. "
+                f"{call.definition.name}: there is no derivative by {refused.pop()}. "
                 f"Choose from {', '.join(slots)}."
             )
         second = any(seed.second for seed in seeds.values())

@@ -1,33 +1,34 @@
 """NumPy arrays, and whatever NumPy can convert."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
-from typing import TYPE_CHECKING, Any
+import os
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
-from xploss._backends import blocks, pages, summaries
+from xploss._backends import blocks, kernels, pages, summaries
 from xploss._backends.base import KERNEL_DTYPES, Backend
 from xploss._backends.linear.sweep import Sweep
 from xploss._backends.prepare import prepare
-from xploss._backends.recall import check_floats, remember, signature
+from xploss._backends.recall import recall, remember, signature
 from xploss._backends.seeds import Derived, Seed
 from xploss._core.call import Call, Definition, Values, Wanted
 from xploss._core.engine import STATE, note
 from xploss._core.linear import Job
 from xploss._core.types import Array, Shape
+from xploss._kernels.layout import dense_strides
+from xploss._kernels.plan import Run, View
 
-if TYPE_CHECKING:
-    from xploss._kernels.plan import Plan
-
-_SMALL = 1 << 15
-"""Elements below which a value alone is not worth loading numba for."""
+_SMALL = 64
+"""Elements below which a value alone is portable, so that trying a loss out compiles nothing."""
 _IN_CACHE = 1 << 22
 
 
 class NumPy(Backend):
     has_autodiff = False
+    sorts_between_kernels = True
 
     def owns(self, value: Any) -> bool:
         return type(value) is np.ndarray
@@ -57,32 +58,38 @@ class NumPy(Backend):
         x = np.ascontiguousarray(x.transpose(order)).transpose(np.argsort(order))
         return x.sum(axes, keepdims=keepdims)
 
+    def view(self, array: Array) -> View:
+        strides = tuple([stride // array.itemsize for stride in array.strides])
+        return View(_name(array.dtype), array.shape, strides)
+
+    def memory(self, device: None) -> "Memory":
+        return Memory()
+
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
         key = _key(definition, arguments)
-        if known := _PROGRAMS.get(key):
-            return _again(*known, arguments)[0]
+        if run := recall(key, definition, arguments):
+            return _plain(run(arguments)[0])
         call, operands = prepare(self, definition, arguments)
         if blocks.suits(call, arguments):
             return self.on_summaries(summaries.finish, *self.summarise(definition, arguments))
-        program = _program(call, operands, Wanted())
-        remember(_PROGRAMS, key, (call, program), operands, arguments)
-        return _again(call, program, operands)[0]
+        run = _program(call, operands, Wanted(), checked=True)
+        remember(key, run, operands, arguments)
+        return _plain(run(operands)[0])
 
     def differentiate(
         self, definition: Definition, arguments: Values, seeds: dict[str, Seed]
     ) -> Derived:
         second = next(iter(seeds.values())).second
         key = _key(definition, arguments, second, *seeds)
-        if known := _PROGRAMS.get(key):
-            value, *slopes = _again(*known, arguments)
-            return Derived(value, seeds, slopes)
-        derived = super().differentiate(definition, arguments, seeds)
-        if key is not None:
+        if not (run := recall(key, definition, arguments)):
             call, operands = prepare(self, definition, arguments)
-            if call.frame.shape and seeds.keys() <= call.frame.dense():
-                program = _program(call, operands, Wanted(slopes=tuple(seeds), second=second))
-                remember(_PROGRAMS, key, (call, program), operands, arguments)
-        return derived
+            if not (call.frame.shape and seeds.keys() <= call.frame.dense()):
+                return self.answer(call, operands, seeds)
+            run = _program(call, operands, Wanted(slopes=tuple(seeds), second=second), checked=True)
+            remember(key, run, operands, arguments)
+            arguments = operands
+        found = run(arguments)
+        return Derived(_plain(found[0]), seeds, found[1:])
 
     def summarise(self, definition: Definition, arguments: Values) -> tuple[summaries.Form, Array]:
         call, operands = prepare(self, definition, arguments)
@@ -90,7 +97,7 @@ class NumPy(Backend):
         return summaries.form(call), gather(self, call, operands)
 
     def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
-        return [x if x.ndim else x[()] for x in _program(call, operands, wanted)(operands)]
+        return list(map(_plain, _program(call, operands, wanted)(operands)))
 
     def linear(self, job: Job, operands: Values) -> list[Array]:
         with self.quiet():
@@ -124,35 +131,39 @@ class Products:
 
 
 class Memory:
-    """`xploss._kernels.kernel.Memory`."""
+    """`xploss._kernels.plan.Memory`."""
+
+    # NumPy's binary interface puts the address first after the header. `ctypes.data` takes 1 µs.
+    handle, data_at = id, object.__basicsize__
 
     def allocator(self, shape: Shape, strides: Shape, dtype: str) -> Callable[[], Array]:
         kind = np.dtype(dtype)
         size, steps = kind.itemsize * math.prod(shape), [kind.itemsize * s for s in strides]
-        if size < pages.LARGE:
-            return lambda: np.ndarray(shape, kind, strides=steps)
-        return lambda: np.ndarray(shape, kind, pages.raw(size), strides=steps)
-
-    def combine(self, op: str, partials: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return np.asarray(NUMPY.sum(partials, (0,)) if op == "sum" else partials.max(0))
+        if size >= pages.LARGE:
+            return lambda: np.ndarray(shape, kind, pages.raw(size), strides=steps)
+        if strides == dense_strides(shape, range(len(shape))):
+            return partial(np.empty, shape, kind)
+        return partial(np.ndarray, shape, kind, strides=steps)
 
     def positions(self, count: int) -> Array:
-        return np.arange(count, dtype=np.int64)
+        return np.arange(count, dtype=np.int32)
 
-    def address(self, array: Array) -> int:
-        return array.ctypes.data  # type: ignore[no-any-return]
-
-    def threads(self) -> int:
-        import numba
-
-        return int(numba.config.NUMBA_NUM_THREADS)
+    def threads(self) -> tuple[int, int]:
+        return threads(), 0
 
 
 NUMPY = NumPy(np)
 
-_Program = Callable[[Values], Sequence[Array]]
-_PROGRAMS: dict[Any, tuple[Call, _Program]] = {}
+
+@cache
+def threads() -> int:
+    """As numba counts them."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(int(os.environ.get("NUMBA_NUM_THREADS") or cores or 1), 1)
+
+
+def _plain(x: Array) -> Array:
+    return x if x.ndim else x[()]
 
 
 def _key(definition: Definition, arguments: Values, *wanted: Any) -> Any:
@@ -160,27 +171,21 @@ def _key(definition: Definition, arguments: Values, *wanted: Any) -> Any:
     return signature(NUMPY, arguments, [definition, engine, *wanted]) if routes is None else None
 
 
-def _again(call: Call, program: _Program, arguments: Values) -> list[Array]:
-    check_floats(call.definition, arguments)
-    value, *slopes = program(arguments)
-    if not value.ndim:
-        value = value[()]
-    if value.ndim or value != value:
-        NUMPY.checked(call, arguments, value)
-    return [value, *slopes]
+def _program(call: Call, operands: Values, wanted: Wanted, checked: bool = False) -> Run:
+    obstacle = _obstacle(call, operands, wanted)
+    if not obstacle:
+        note(call.definition.name, "numba", "the arrays are NumPy's")
+        return (kernels.checking if checked else kernels.linked)(NUMPY, call, wanted, operands)
+    note(call.definition.name, "portable", obstacle)
 
-
-def _program(call: Call, operands: Values, wanted: Wanted) -> _Program:
-    if obstacle := _obstacle(call, operands, wanted):
-        note(call.definition.name, "portable", obstacle)
+    def run(operands: Values) -> list[Array]:
         if wanted.slopes or wanted.statistics:
-            return partial(NUMPY.derived, call, wanted=wanted)
-        return lambda operands: [NUMPY.formula(call, operands)]
-    note(call.definition.name, "numba", "the arrays are NumPy's")
-    layouts = tuple(
-        (x.dtype, x.shape, x.strides) if type(x) is np.ndarray else None for x in operands.values()
-    )
-    return plan(call, wanted, layouts).run
+            found = NUMPY.derived(call, operands, wanted)
+        else:
+            found = [NUMPY.formula(call, operands)]
+        return [NUMPY.checked(call, operands, found[0]), *found[1:]] if checked else found
+
+    return run
 
 
 @cache
@@ -191,7 +196,7 @@ def _name(dtype: Any) -> str:
 def _obstacle(call: Call, operands: Values, wanted: Wanted) -> str:
     engine = STATE.get().engine
     if engine == "auto" and not wanted.slopes and 0 < math.prod(call.frame.shape) < _SMALL:
-        return f"the value of fewer than {_SMALL:,} NumPy elements is not worth loading numba"
+        return f"the value of fewer than {_SMALL} NumPy elements is not worth loading a compiler"
     if others := set(wanted.slopes) - call.frame.dense():
         return f"the kernels give no gradient by {others.pop()}"
     for name, x in operands.items():
@@ -200,14 +205,3 @@ def _obstacle(call: Call, operands: Values, wanted: Wanted) -> str:
         ):
             return f"the kernels do not read {name}'s format, {x.dtype}, or its alignment"
     return NUMPY.obstacle(call)
-
-
-@lru_cache(maxsize=1024)
-def plan(call: Call, wanted: Wanted, layouts: tuple[Any, ...]) -> "Plan":
-    from xploss._kernels import cpu
-    from xploss._kernels.plan import Plan, View
-
-    def view(dtype: Any, shape: Shape, strides: Shape) -> View:
-        return View(_name(dtype), shape, tuple(stride // dtype.itemsize for stride in strides))
-
-    return Plan(call, wanted, tuple(x and view(*x) for x in layouts), Memory(), cpu)

@@ -1,6 +1,5 @@
 """Memory for large results on the CPU, where mapping fresh pages costs more than most losses."""
 
-import ctypes
 import mmap
 import sys
 import weakref
@@ -46,20 +45,7 @@ if sys.platform == "linux":
             block.madvise(mmap.MADV_FREE)  # the system takes it back if memory runs short
             SPARE.append(block)
 
-    def advised(fresh: Array) -> Array:
-        """Asks for huge pages under a contiguous array that another library made."""
-        if fresh.nbytes >= LARGE:
-            skip = -fresh.ctypes.data % mmap.PAGESIZE
-            start = ctypes.c_void_p(fresh.ctypes.data + skip)
-            ctypes.CDLL(None).madvise(
-                start, ctypes.c_size_t(fresh.nbytes - skip), mmap.MADV_HUGEPAGE
-            )
-        return fresh
-
 else:
 
     def raw(size: int) -> Array:
         return np.empty(size, np.uint8)
-
-    def advised(fresh: Array) -> Array:
-        return fresh

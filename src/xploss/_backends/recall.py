@@ -12,13 +12,13 @@ from xploss._core.domains import SPECIAL
 if TYPE_CHECKING:
     from xploss._backends.base import Backend
 
-_CALLS: dict[Any, Call] = {}
+_KNOWN: dict[Any, tuple[Any, dict[str, float]]] = {}
 
 
 def signature(backend: Backend, arguments: Values, key: list[Any]) -> Any:
     """`key` and all that the checks and kernels depend on, or None if it is not that simple.
 
-    It leaves out the value of a float, which may follow a schedule: see `check_floats`.
+    It leaves out the value of a float, which may follow a schedule: see `recall`.
     """
     for name, x in arguments.items():
         kind = type(x)
@@ -35,18 +35,23 @@ def signature(backend: Backend, arguments: Values, key: list[Any]) -> Any:
     return tuple(key)
 
 
-def check_floats(definition: Definition, arguments: Values) -> None:
-    for name, x in arguments.items():
-        if type(x) is float:
+def recall(key: Any, definition: Definition, arguments: Values) -> Any:
+    """What was remembered under a signature, once the floats are checked, or else None."""
+    if (known := _KNOWN.get(key)) is None:
+        return None
+    found, floats = known
+    for name, checked in floats.items():
+        if (x := arguments[name]) != checked:
             check_number(definition, name, x)
+    return found
 
 
-def remember(table: dict[Any, Any], key: Any, found: Any, operands: Values, given: Values) -> None:
+def remember(key: Any, found: Any, operands: Values, given: Values) -> None:
     """Keep what was `found`, unless an argument had to be converted into its operand."""
     if key is not None and all(x is given[name] for name, x in operands.items()):
-        if len(table) >= 1024:
-            table.clear()
-        table[key] = found
+        if len(_KNOWN) >= 4096:
+            _KNOWN.clear()
+        _KNOWN[key] = found, {name: x for name, x in given.items() if type(x) is float}
 
 
 def recalled(backend: Backend, definition: Definition, arguments: Values) -> tuple[Call, Values]:
@@ -54,9 +59,8 @@ def recalled(backend: Backend, definition: Definition, arguments: Values) -> tup
     if is_compiling(backend):
         return prepare(backend, definition, arguments)
     key = signature(backend, arguments, [backend, definition, backend.default_float()])
-    if (call := _CALLS.get(key)) is not None:
-        check_floats(definition, arguments)
+    if call := recall(key, definition, arguments):
         return call, {slot.name: arguments[slot.name] for slot in call.frame.slots}
     call, operands = prepare(backend, definition, arguments)
-    remember(_CALLS, key, call, operands, arguments)
+    remember(key, call, operands, arguments)
     return call, operands

@@ -1,4 +1,4 @@
-"""Generated source as files named by their content, which numba and Triton cache beside."""
+"""The kernel cache: machine code, and generated source that numba and Triton cache beside."""
 
 import hashlib
 import importlib.util
@@ -6,6 +6,8 @@ import os
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -27,16 +29,32 @@ def digest(*folders: Path) -> str:
     return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
 
 
-def _store(folder: Path, name: str, source: str) -> Path:
+def _folder() -> Path:
+    return Path(os.environ.get("XPLOSS_CACHE_DIR") or user_cache_dir("xploss"))
+
+
+def _store(path: Path, content: bytes) -> Path:
     """Write atomically. Always writes something, to prove that the compilers can too."""
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{name}.py"
-    with tempfile.TemporaryDirectory(dir=folder) as drafts:
-        if not path.exists() or path.read_bytes() != source.encode():
-            draft = Path(drafts, name)
-            draft.write_bytes(source.encode())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as drafts:
+        if not path.exists() or path.read_bytes() != content:
+            draft = Path(drafts, path.name)
+            draft.write_bytes(content)
             draft.replace(path)
     return path
+
+
+def binary(name: str, build: Callable[[], bytes]) -> bytes:
+    """What `build` returns, from the cache if it is there and its checksum holds."""
+    path = _folder() / f"{name}.bin"
+    with suppress(OSError):
+        stored = path.read_bytes()
+        if stored[:32] == hashlib.sha256(stored[32:]).digest():
+            return stored[32:]
+    content = build()
+    with suppress(OSError):
+        _store(path, hashlib.sha256(content).digest() + content)
+    return content
 
 
 def module(source: str) -> ModuleType:
@@ -44,11 +62,10 @@ def module(source: str) -> ModuleType:
     name = f"xploss_kernel_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
     with _LOCK:
         if name not in sys.modules:
-            folder = os.environ.get("XPLOSS_CACHE_DIR") or user_cache_dir("xploss")
             try:
-                path = _store(Path(folder), name, source)
+                path = _store(_folder() / f"{name}.py", source.encode())
             except OSError:
-                path = _store(Path(_scratch().name), name, source)
+                path = _store(Path(_scratch().name, f"{name}.py"), source.encode())
             spec = importlib.util.spec_from_file_location(name, path)
             assert spec is not None
             assert spec.loader is not None

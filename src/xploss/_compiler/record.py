@@ -122,4 +122,5 @@ def _record(
         slopes = [diagonal(slope, x) for slope, x in zip(slopes, inputs, strict=True)]
     derivatives = (Output(s, x.span, x.detail) for s, x in zip(slopes, inputs, strict=True))
     value = [Output(result, span, None)] if wanted.value else []
-    return Recording((*value, *derivatives))
+    probe = [Output(apply("sum", result, detail=span), 0, None)] if wanted.probe else []
+    return Recording((*value, *derivatives, *probe))

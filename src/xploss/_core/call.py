@@ -182,6 +182,8 @@ class Wanted(NamedTuple):
     """Whether a kernel may write each slope over its operand."""
     statistics: bool = False
     """Whether all of the above give way to the statistics that the definition gathers."""
+    probe: bool = False
+    """Whether the sum of the value comes last, to show a NaN without another sweep."""
 
     def slots(self, frame: Frame) -> tuple[Slot, ...]:
         if not self.upstream:

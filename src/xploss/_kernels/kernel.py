@@ -1,16 +1,14 @@
 """What a kernel computes, in terms that both devices compile."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from xploss._compiler.elementary import expand
 from xploss._compiler.graph import REDUCTIONS, Node, apply, listing, ordered, rewrite, source
 from xploss._compiler.stages import Stage
 from xploss._core.call import ROW
-from xploss._core.types import Array, Shape
-from xploss._kernels.layout import Nest, Tiling
 
 STRIDED = 2
 """A port's stride is compiled in as 0 or 1, or as this if it is anything else."""
@@ -127,34 +125,3 @@ def kernel(
     return Kernel(
         dtype, ports, tuple(kind for _, kind in numbers), results, outer_rank, guard, in_place
     )
-
-
-Launch = Callable[[Sequence[Array], Sequence[float]], None]
-
-
-class Memory(Protocol):
-    """What the kernels need from an array library."""
-
-    def allocator(self, shape: Shape, strides: Shape, dtype: str) -> Callable[[], Array]: ...
-
-    def combine(self, op: str, partials: Array) -> Array:
-        """Reduce the first axis."""
-
-    def positions(self, count: int) -> Array:
-        """``arange(count)``, as int64."""
-
-    def address(self, array: Array) -> int: ...
-
-    def threads(self) -> int: ...
-
-
-class Device(Protocol):
-    """A module that compiles and launches kernels."""
-
-    def tile(self, nest: Nest, alone: bool, /) -> Tiling:
-        """With `alone`, no two parts may share a row that has several passes."""
-
-    def launcher(
-        self, kernel: Kernel, nest: Nest, tiling: Tiling, splits: Sequence[int], memory: Memory, /
-    ) -> Launch:
-        """`splits` has each port's stride from one split of the row to the next."""

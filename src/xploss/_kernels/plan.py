@@ -1,16 +1,16 @@
-"""A call's launches, worked out once for its shapes and strides."""
+"""A call's steps, worked out once for its shapes and strides."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from xploss._compiler.record import Recording, record
-from xploss._compiler.stages import POSITIONS, Stage, stages
+from xploss._compiler.stages import POSITIONS, Sink, Stage, stages
 from xploss._core.call import ROW, Call, Values, Wanted
 from xploss._core.types import Array, Shape
 from xploss._kernels import layout
-from xploss._kernels.kernel import STRIDED, Device, Launch, Memory, Port, kernel
+from xploss._kernels.kernel import STRIDED, Kernel, Port, kernel
 
 
 class View(NamedTuple):
@@ -35,20 +35,78 @@ def getter(keys: Iterable[Any]) -> Getter:
             return itemgetter(*several)
 
 
-class _Step(NamedTuple):
-    launch: Launch
-    arrays: Getter
-    numbers: Getter
-    allocators: list[tuple[int, Callable[[], Array]]]
-    unfinished: list[tuple[int, str]]
-    """Results that come back in partial sums or maxima."""
+class Buffer(NamedTuple):
+    """An array that a plan writes."""
+
+    shape: Shape
+    strides: Shape
+    dtype: str
+
+
+class Fold(NamedTuple):
+    """The array `key` is the sum or maximum of the array `partials` along its first axis."""
+
+    key: Any
+    op: str
+    partials: Any
+
+
+class Step(NamedTuple):
+    kernel: Kernel
+    nest: layout.Nest
+    tiling: layout.Tiling
+    splits: list[int]
+    """Each port's stride from one split of the row to the next."""
+    arrays: list[Any]
+    numbers: list[Any]
+    folds: list[Fold]
+    """What is left to do after the kernel."""
+
+
+Run = Callable[..., Sequence[Array]]
+"""``run(operands, into=None)`` returns the outputs. `into` offers an earlier run's results."""
+
+
+class Memory(Protocol):
+    """What the kernels need from an array library."""
+
+    data_at: int | None
+    """The offset of an array's address from its `handle`, or None if the handle is its address."""
+
+    def handle(self, array: Array, /) -> int: ...
+
+    def allocator(self, shape: Shape, strides: Shape, dtype: str) -> Callable[[], Array]: ...
+
+    def positions(self, count: int) -> Array:
+        """``arange(count)``, as int32."""
+
+    def threads(self) -> tuple[int, int]:
+        """How many to use, and the address of the library's own team of them, or else 0."""
+
+
+class Device(Protocol):
+    """A module that compiles and runs kernels."""
+
+    def tile(self, nest: layout.Nest, alone: bool, /) -> layout.Tiling:
+        """With `alone`, no two parts may share a row that has several passes."""
+
+    def link(self, plan: "Plan", memory: Memory, /) -> Run: ...
 
 
 class Plan:
-    """Computes what is `wanted` of a call, for operands that lie as `views` say.
+    """The steps that compute what is `wanted` of a call, for operands that lie as `views` say.
 
     `views` has None for a Python number. A `guarded` plan leaves its outputs as they are
     when "upstream" is 1, and finds that out on the device. A `recording` replaces the call's own.
+
+    Attributes
+    ----------
+    buffers
+        The arrays that the steps write, by key. Operands have their names for keys.
+    sizes
+        The numbers that follow from the call's shape, by key.
+    outputs, results
+        The outputs' keys, and those of them that overwrite no operand.
     """
 
     def __init__(
@@ -56,12 +114,11 @@ class Plan:
         call: Call,
         wanted: Wanted,
         views: tuple[View | None, ...],
-        memory: Memory,
         device: Device,
         guarded: bool = False,
         recording: Recording | None = None,
     ) -> None:
-        self._call, self._memory, self._device, self._guarded = call, memory, device, guarded
+        self._call, self._device, self._guarded = call, device, guarded
         frame, recording = call.frame, recording or record(call, wanted)
         # Arrays by name or sink key: their dtype, span, and strides along the frame's axes.
         self._arrays: dict[Any, tuple[str, int, Shape]] = {}
@@ -72,78 +129,68 @@ class Plan:
                 self._arrays[slot.name] = view.dtype, slot.span, strides
         self._order = layout.memory_order(self._arrays[frame.slots[0].name][2], frame.shape)
         self._in_place = wanted.in_place
-        self._aliases: list[tuple[int, str]] = []
-        self._given: dict[Any, Any] = {}
-        self._steps = [self._step(stage) for stage in stages(recording)]
-        self._partial = {key for step in self._steps for key, _ in step.unfinished}
-        self._results = getter(range(len(recording.outputs)))
+        self.buffers: dict[Any, Buffer] = {}
+        self.sizes: dict[Any, float] = {}
+        self.outputs: list[Any] = [
+            like if like and wanted.in_place else key
+            for key, (_, _, like) in enumerate(recording.outputs)
+        ]
+        self.steps = [self._step(stage) for stage in stages(recording)]
+        self.results = [key for key in self.outputs if key in self.buffers]
 
-    def run(self, operands: Values, into: Sequence[Array] | None = None) -> Sequence[Array]:
-        """The outputs. `into` offers arrays for them, laid out as a run would lay them out."""
-        held: dict[Any, Any] = {**self._given, **operands}
-        for key, name in self._aliases:
-            held[key] = held[name]
-        if into:
-            held.update((key, x) for key, x in enumerate(into) if key not in self._partial)
-        for launch, arrays, numbers, allocators, unfinished in self._steps:
-            for key, allocate in allocators:
-                if key not in held:
-                    held[key] = allocate()
-            launch(arrays(held), numbers(held))
-            for key, op in unfinished:
-                held[key] = self._memory.combine(op, held[key])
-        return self._results(held)
+    def given(self, memory: Memory) -> Values:
+        """The operands that the steps read beyond the call's own."""
+        if POSITIONS not in self._arrays:
+            return {}
+        return {POSITIONS: memory.positions(self._call.frame.measure("size", ROW))}
 
-    def _declare(self, stage: Stage) -> list[tuple[Shape, Shape]]:
-        """Lay the stage's results out, and return their own shapes and strides."""
-        frame, declared = self._call.frame, []
-        for sink in stage.sinks:
-            axes, shape = frame.axes(sink.span), frame.extent(sink.span)
-            order = [axes.index(a) for a in (axes if sink.op else self._order) if a in axes]
-            strides = layout.dense_strides(shape, order)
-            dtype = self._arrays[sink.like][0] if sink.like else ""
-            aligned = layout.aligned_strides(shape, strides, frame.aligned(sink.span))
-            self._arrays[sink.key] = (
-                dtype if "float" in dtype else self._call.dtype,
-                sink.span,
-                aligned,
-            )
-            if self._in_place and sink.like:
-                self._arrays[sink.key] = self._arrays[sink.like]
-                self._aliases.append((sink.key, sink.like))
-            declared.append((shape, strides))
-        return declared
+    def _declare(self, sink: Sink) -> Any:
+        """Lay a result out, and return its key."""
+        if self._in_place and sink.like:
+            return sink.like
+        frame = self._call.frame
+        axes, shape = frame.axes(sink.span), frame.extent(sink.span)
+        order = [axes.index(a) for a in (axes if sink.op else self._order) if a in axes]
+        strides = layout.dense_strides(shape, order)
+        dtype = self._arrays[sink.like][0] if sink.like else ""
+        dtype = dtype if "float" in dtype else self._call.dtype
+        aligned = layout.aligned_strides(shape, strides, frame.aligned(sink.span))
+        self._arrays[sink.key] = dtype, sink.span, aligned
+        self.buffers[sink.key] = Buffer(shape, strides, dtype)
+        return sink.key
 
-    def _step(self, stage: Stage) -> _Step:
-        frame, declared = self._call.frame, self._declare(stage)
+    def _step(self, stage: Stage) -> Step:
+        frame, arrays = self._call.frame, [self._declare(sink) for sink in stage.sinks]
         names = [node.detail for node in stage.inputs]
         if POSITIONS in names:
-            self._arrays[POSITIONS] = "int64", ROW, tuple(int(role == ROW) for role in frame.roles)
-            self._given[POSITIONS] = self._memory.positions(frame.measure("size", ROW))
-        arrays: list[Any] = [sink.key for sink in stage.sinks]
+            self._arrays[POSITIONS] = "int32", ROW, tuple(int(role == ROW) for role in frame.roles)
+        written = len(arrays)
         arrays += [name for name in names if name in self._arrays]
         if self._guarded and "upstream" not in arrays:
             arrays.append("upstream")
         numbers = [i for i, name in enumerate(names) if name not in self._arrays]
-        self._given |= {name: frame.measure(*name) for name in names if isinstance(name, tuple)}
+        self.sizes |= {name: frame.measure(*name) for name in names if isinstance(name, tuple)}
 
         dtypes, spans, strides = zip(*(self._arrays[key] for key in arrays), strict=True)
         nest = layout.nest(stage, frame, self._order, list(strides), list(spans))
         tiling = self._device.tile(nest, self._in_place or self._guarded)
         splits = [tiling.chunk * stride for stride in nest.inner.strides]
         totals: dict[int, str] = {}
-        allocators, unfinished = [], []
-        for port, (sink, (shape, own)) in enumerate(zip(stage.sinks, declared, strict=True)):
-            copies, size = 1, math.prod(shape)
-            if sink.op and size == 1 and not (stage.whole_rows and sink.span & ROW):
+        folds = []
+        for port, sink in enumerate(stage.sinks):
+            if not sink.op:
+                continue
+            shape, own, dtype = self.buffers[sink.key]
+            size = math.prod(shape)
+            if size == 1 and not (stage.whole_rows and sink.span & ROW):
                 copies, totals[port] = tiling.parts, sink.op
-            elif sink.op:
+            else:
                 nest, copies = _with_partials(nest, port, size)
                 splits[port], copies = copies * size, copies * tiling.splits
-            if sink.op and copies > 1:
-                shape, own = (copies, *shape), (size, *own)
-                unfinished.append((sink.key, sink.op))
-            allocators.append((sink.key, self._memory.allocator(shape, own, dtypes[port])))
+            if copies > 1:
+                arrays[port] = "partials", sink.key
+                self.buffers[arrays[port]] = Buffer((copies, *shape), (size, *own), dtype)
+                folds.append(Fold(sink.key, sink.op, arrays[port]))
 
         def describe(port: int) -> Port:
             inner, lane = (dim.strides[port] for dim in (nest.inner, nest.lane))
@@ -152,12 +199,12 @@ class Plan:
             if nest.whole_rows:
                 wide = bool(spans[port] & ROW)
             else:
-                wide = not stage.sinks[port].op if port < len(stage.sinks) else inner != 0
+                wide = not stage.sinks[port].op if port < written else inner != 0
             inner, lane = (s if s in (0, 1) else STRIDED for s in (inner, lane))
             return Port(dtypes[port], wide, inner, lane)
 
         places = tuple(
-            len(arrays) + numbers.index(i) if i in numbers else arrays.index(name)
+            len(arrays) + numbers.index(i) if i in numbers else arrays.index(name, written)
             for i, name in enumerate(names)
         )
         ports = tuple(describe(port) for port in range(len(arrays)))
@@ -165,10 +212,7 @@ class Plan:
         code = kernel(
             stage, self._call.dtype, ports, places, len(nest.outer), guard, self._in_place
         )
-        launch = self._device.launcher(code, nest, tiling, splits, self._memory)
-        return _Step(
-            launch, getter(arrays), getter(names[i] for i in numbers), allocators, unfinished
-        )
+        return Step(code, nest, tiling, splits, arrays, [names[i] for i in numbers], folds)
 
 
 def _with_partials(nest: layout.Nest, port: int, size: int) -> tuple[layout.Nest, int]:

@@ -18,7 +18,7 @@ from xploss._backends.shards import across, indivisible, places, shrunk
 from xploss._compiler.graph import ordered
 from xploss._compiler.record import record
 from xploss._core.call import Call, Definition, Space, Values, Wanted
-from xploss._core.engine import note
+from xploss._core.engine import STATE, note
 from xploss._core.linear import Job
 from xploss._core.types import Array
 
@@ -94,18 +94,8 @@ class Jax(Sharding):
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
         call, operands = recalled(self, definition, arguments)
         plain = bool(self.obstacle(call))
-        slope = "JAX's autodiff" if plain else "its recorded derivative"
-        reason = f"XLA fuses the formula and {slope}"
-        if not plain and pallas.suits(call, operands):
-            reason += ", with a Pallas kernel on the GPU for the gradient by the prediction"
-        if not plain and host.suits(call, operands):
-            note(
-                definition.name,
-                "numba",
-                "XLA calls it on large CPU arrays, for all but a plain sum",
-            )
-        else:
-            note(definition.name, "xla", reason)
+        if STATE.get().routes is not None:
+            note(definition.name, *_route(call, operands, plain))
         return self.checked(call, operands, _value(shards.SPEC.get(), call, plain)(operands))
 
     def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
@@ -149,6 +139,17 @@ class Jax(Sharding):
 divided = cache(Jax)
 JAX = divided(())
 _linear = jax.jit(run_linear, static_argnums=(0, 1))
+
+
+def _route(call: Call, operands: Values, plain: bool) -> tuple[str, str]:
+    if plain:
+        return "xla", "XLA fuses the formula and JAX's autodiff"
+    if host.suits(call, operands):
+        return "numba", "XLA calls it on CPU arrays, for all but a plain sum"
+    reason = "XLA fuses the formula and its recorded derivative"
+    if pallas.suits(call, operands):
+        reason += ", with a Pallas kernel on the GPU for the gradient by the prediction"
+    return "xla", reason
 
 
 def _on_shards(work: Work, spec: shards.Spec, classes: int | None, operands: Values) -> list[Array]:

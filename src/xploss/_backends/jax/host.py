@@ -4,27 +4,45 @@ XLA's CPU backend writes out every array that a formula shares or selects from, 
 formula costs it several sweeps where a kernel takes one.
 """
 
-import atexit
 import math
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
 import jax
-import numpy as np
-from jax.experimental.buffer_callback import buffer_callback
+import jax.numpy as jnp
+from jax.custom_batching import custom_vmap, sequential_vmap
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
 
-from xploss._backends import pages
 from xploss._backends.jax.shards import is_alone
-from xploss._backends.numpy import plan
 from xploss._compiler.graph import ARITHMETIC, ordered
-from xploss._compiler.record import record
-from xploss._core.call import BATCH, Call, Values, Wanted
+from xploss._compiler.record import Recording, record
+from xploss._compiler.stages import POSITIONS
+from xploss._core.call import BATCH, ROW, Call, Values, Wanted
 from xploss._core.types import Array
 from xploss._kernels.layout import dense_strides
+from xploss._kernels.plan import Plan, View
 
+_SMALLEST = 1 << 6
+"""Elements from which a kernel is worth compiling."""
 _LARGE = 1 << 14
-"""Elements from which a kernel makes up for the trip through Python."""
+"""Elements from which a loop over kernels beats a vectorised formula."""
+
+_SWEEP = Primitive("xploss_sweep")
+"""Becomes `kernels` in a program for this process's CPU, and `formula` in any other."""
+_SWEEP.multiple_results = True
+_SWEEP.def_impl(lambda *arrays, formula, **_: formula(*arrays))
+_SWEEP.def_abstract_eval(lambda *_, blanks, **__: [jax.core.ShapedArray(*x) for x in blanks])
+
+
+def _lower(context: Any, *arrays: Any, kernels: Any, formula: Any, blanks: Any) -> Any:
+    module = context.module_context
+    here = tuple(module.platforms) == ("cpu",) and not module.lowering_parameters.for_export
+    return mlir.lower_fun(kernels if here else formula)(context, *arrays)
+
+
+mlir.register_lowering(_SWEEP, _lower)
 
 
 def suits(call: Call, operands: Values) -> bool:
@@ -32,7 +50,7 @@ def suits(call: Call, operands: Values) -> bool:
     shape = call.frame.shape
     return (
         all(isinstance(n, int) for n in shape)
-        and math.prod(shape) >= _LARGE
+        and math.prod(shape) >= _SMALLEST
         and jax.default_backend() == "cpu"
         and all(is_alone(x) for x in operands.values() if isinstance(x, jax.Array))
     )
@@ -49,55 +67,61 @@ def _serves(call: Call, wanted: Wanted) -> bool:
 def aligned(call: Call, wanted: Wanted, outputs: list[Array]) -> list[Array]:
     """XLA's `outputs`, in the shapes that `evaluate` gives."""
     shapes = (call.frame.aligned(output.span) for output in record(call, wanted).outputs)
-    return list(map(jax.numpy.broadcast_to, outputs, shapes))
-
-
-def evaluate(
-    call: Call, wanted: Wanted, stored: Values, otherwise: Callable[[], list[Array]]
-) -> list[Array]:
-    """The outputs, in the frame's rank. A program for another platform gets `otherwise`."""
-
-    def xla() -> list[Array]:
-        return aligned(call, wanted, otherwise())
-
-    if not _serves(call, wanted):
-        return xla()
-    return list(jax.lax.platform_dependent(cpu=partial(_swept, call, wanted, stored), default=xla))
-
-
-def _swept(call: Call, wanted: Wanted, stored: Values) -> list[Array]:
-    frame, outputs = call.frame, record(call, wanted).outputs
-    names = [slot.name for slot in frame.slots]
-    arrays = [stored[name] for name in names]
-    layouts = tuple((x.dtype, x.shape, _strides(x)) for x in arrays)
-    run = plan(call, wanted, layouts).run
-    blanks = [
-        jax.ShapeDtypeStruct(frame.extent(span), stored[like].dtype if like else call.dtype)
-        for _, span, like in outputs
-    ]
-
-    def sweep(_: Any, results: list[Any], *buffers: Any) -> None:
-        into = [pages.advised(np.asarray(buffer)) for buffer in results]
-        found = run(dict(zip(names, map(np.asarray, buffers), strict=True)), into)
-        for result, x in zip(into, found, strict=True):
-            if x is not result:
-                result[...] = x
-
-    _drain_at_exit()
-    found = buffer_callback(sweep, blanks, vmap_method="sequential")(*arrays)
-    return [
-        x.reshape(frame.aligned(output.span)).astype(call.dtype)
-        for x, output in zip(found, outputs, strict=True)
-    ]
+    return list(map(jnp.broadcast_to, outputs, shapes))
 
 
 @cache
-def _drain_at_exit() -> None:
-    """A program that called into Python while it was shutting down would abort the process."""
-    # XLA runs a device's programs in order, so wait for one that is queued behind them all.
-    last = buffer_callback(lambda *_: None, jax.ShapeDtypeStruct((), np.float32))
-    atexit.register(lambda: jax.jit(last)().block_until_ready())
+def _widened(recording: Recording, names: frozenset[str]) -> Recording:
+    """With the slopes by `names` in the working precision."""
+    return Recording(tuple(x._replace(like=None) if x.like in names else x for x in recording.outputs))
 
 
-def _strides(x: Array) -> tuple[int, ...]:
-    return tuple(x.dtype.itemsize * step for step in dense_strides(x.shape, range(x.ndim)))
+def evaluate(
+    call: Call, wanted: Wanted, stored: Values, otherwise: Callable[[Values], list[Array]]
+) -> list[Array]:
+    """The outputs, in the frame's rank. `otherwise` is the same as a formula of the operands."""
+    if not _serves(call, wanted):
+        return aligned(call, wanted, otherwise(stored))
+    frame, names = call.frame, [slot.name for slot in call.frame.slots]
+    # A slope is not yet scaled, and float16 lacks the range for that.
+    halves = frozenset(name for name in wanted.slopes if stored[name].dtype == jnp.float16)
+    recording = _widened(record(call, wanted), halves)
+    blanks = tuple(
+        (frame.aligned(span), stored[like].dtype if like else jnp.dtype(call.dtype))
+        for _, span, like in recording.outputs
+    )
+
+    def formula(*arrays: Array) -> list[Array]:
+        found = aligned(call, wanted, otherwise(dict(zip(names, arrays, strict=True))))
+        return [x.astype(dtype) for x, (_, dtype) in zip(found, blanks, strict=True)]
+
+    kernels = partial(_kernels, call, wanted, recording, blanks)
+
+    def sweep(*arrays: Array) -> list[Array]:
+        return list(_SWEEP.bind(*arrays, kernels=kernels, formula=formula, blanks=blanks))
+
+    if math.prod(frame.shape) >= _LARGE:
+        mappable = sequential_vmap(sweep)
+    else:
+        mappable = custom_vmap(sweep)
+        mappable.def_vmap(partial(_vectorised, formula))
+    return [x.astype(call.dtype) for x in mappable(*(stored[name] for name in names))]
+
+
+def _vectorised(formula: Any, _: int, mapped: list[bool], *arrays: Array) -> Any:
+    found = jax.vmap(formula, tuple(0 if own else None for own in mapped))(*arrays)
+    return found, [True] * len(found)
+
+
+def _kernels(
+    call: Call, wanted: Wanted, recording: Recording, blanks: Any, *arrays: Array
+) -> list[Array]:
+    from xploss._backends.jax import ffi  # loads the compiler
+    from xploss._kernels import cpu
+
+    views = (View(x.dtype.name, x.shape, dense_strides(x.shape, range(x.ndim))) for x in arrays)
+    program = cpu.assemble(Plan(call, wanted, tuple(views), cpu, recording=recording))
+    held = {slot.name: x for slot, x in zip(call.frame.slots, arrays, strict=True)}
+    held[POSITIONS] = jnp.arange(call.frame.measure("size", ROW), dtype=jnp.int32)
+    results = [jax.ShapeDtypeStruct(*blank) for blank in blanks]
+    return ffi.call(program, [held[name] for name in program.operands], results)

@@ -45,26 +45,25 @@ def compute(call: Call, space: Space, values: Values, operands: Values) -> Array
     """
     swept = pallas.suits(call, operands)
     hosted = not swept and host.suits(call, operands)
-    # XLA fuses a conversion into whatever reads it, but a kernel must get 16-bit floats as such.
-    # The CPU's kernel gives a slope like its operand, and float16 would lose it unscaled.
-    kept_narrow = ("bfloat16", "float16") if swept else ("bfloat16",) if hosted else ()
+    # XLA fuses a conversion into whatever reads it, but a kernel must get its input as stored.
     narrow = {
         name: operands[name].reshape(values[name].shape)
-        for name in ("prediction", "target")
-        if name in operands and operands[name].dtype.name in kept_narrow
+        for name in (values if hosted else ("prediction", "target") if swept else ())
+        if name in operands and operands[name].dtype.name in ("bfloat16", "float16")
     }
 
     def widened(stored: Values) -> Values:
         return {name: x.astype(call.dtype) if name in narrow else x for name, x in stored.items()}
 
     def fast(wanted: Wanted, stored: Values) -> list[Array]:
-        values = widened(stored)
-        xla = partial(interpret, record(call, wanted).simplified, space, values)
+        def xla(stored: Values) -> list[Array]:
+            return interpret(record(call, wanted).simplified, space, widened(stored))
+
         if hosted:
             return host.evaluate(call, wanted, stored, xla)
         if swept and wanted == pallas.WANTED:
-            return pallas.evaluate(call, space, stored, values, xla)
-        return xla()
+            return pallas.evaluate(call, space, stored, widened(stored), partial(xla, stored))
+        return xla(stored)
 
     def careful(wanted: Wanted, stored: Values) -> list[Array]:
         roots = [output.node for output in record(call, wanted).outputs]

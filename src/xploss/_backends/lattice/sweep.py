@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from xploss._backends.base import Backend
+from xploss._backends.kernels import DEVICES
 from xploss._backends.lattice import portable
 from xploss._backends.lattice.portable import cross_entropy, joined, of_leads
-from xploss._backends.numpy import NUMPY, Memory
+from xploss._backends.numpy import NUMPY, threads
 from xploss._backends.recall import recalled
 from xploss._core.call import Wanted
 from xploss._core.engine import note
@@ -37,14 +38,14 @@ def _route(backend: Backend, logits: Array, states: int) -> tuple[str, str]:
     kind = logits.device.type
     if reason := memory.unavailable(kind):
         return "portable", reason
-    path = memory.KERNELS[kind][0]
+    path = DEVICES[kind][0]
     if path == "triton" and states > _MOST_STATES:
         return "portable", f"the lattice has more than {_MOST_STATES:,} states"
     return path, f"the tensors are plain {kind} tensors"
 
 
 def _threads(backend: Backend) -> int:
-    return Memory().threads() if backend is NUMPY else int(backend.xp.get_num_threads())
+    return threads() if backend is NUMPY else int(backend.xp.get_num_threads())
 
 
 def _viewed(backend: Backend, x: Array) -> Array:

@@ -11,23 +11,28 @@ import torch
 from torch.compiler import is_compiling
 from torch.utils.checkpoint import checkpoint
 
+from xploss._backends import kernels
 from xploss._backends.base import KERNEL_DTYPES
 from xploss._backends.linear import portable
 from xploss._backends.linear.sweep import Products
 from xploss._backends.per_shard import Sharding, Work
 from xploss._backends.prepare import prepare
-from xploss._backends.recall import remember, signature
-from xploss._backends.torch import gate, memory
+from xploss._backends.recall import recall, remember, signature
+from xploss._backends.torch import gate
 from xploss._backends.torch import linear as chunked
 from xploss._backends.torch.compiled import emit
 from xploss._backends.torch.fused import Runner, differentiated, unserved
+from xploss._backends.torch.memory import Memory, unavailable
 from xploss._core.call import Call, Definition, Values, Wanted
 from xploss._core.engine import STATE, note
 from xploss._core.linear import HEAD_OPERANDS, Job
 from xploss._core.types import Array, Value
+from xploss._kernels.plan import View
 
 
 class Torch(Sharding):
+    sorts_between_kernels = True
+
     def owns(self, value: Any) -> bool:
         return isinstance(value, torch.Tensor)
 
@@ -95,6 +100,12 @@ class Torch(Sharding):
     def quiet(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
+    def view(self, array: Array) -> View:
+        return View(self.dtype_name(array), tuple(array.shape), array.stride())
+
+    def memory(self, device: Any) -> Memory:
+        return Memory(device)
+
     def _obstacle(self, call: Call, operands: Values) -> str:
         """Why a kernel may not read these tensors, or "" if it may."""
         if reason := gate.transformation() or self.obstacle(call):
@@ -106,7 +117,7 @@ class Torch(Sharding):
                 return f"{name} is a {type(x).__name__}"
             if self.dtype_name(x) not in KERNEL_DTYPES or x.is_neg() or x._is_zerotensor():
                 return f"the kernels do not read {name}'s format"
-        return memory.unavailable(operands[call.frame.slots[0].name].device.type)
+        return unavailable(operands[call.frame.slots[0].name].device.type)
 
     def _route(self, call: Call, operands: Values, differentiable: Collection[str]) -> bool:
         """Whether a kernel runs the call, given the operands that it can give gradients for."""
@@ -114,7 +125,7 @@ class Torch(Sharding):
             note(call.definition.name, "portable", reason)
             return False
         kind = operands[call.frame.slots[0].name].device.type
-        note(call.definition.name, memory.KERNELS[kind][0], f"the tensors are plain {kind} tensors")
+        note(call.definition.name, kernels.DEVICES[kind][0], f"the tensors are plain {kind} tensors")
         return True
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
@@ -124,8 +135,7 @@ class Torch(Sharding):
                 return result
         else:
             key = _key(definition, arguments)
-            runner = _RUNNERS.get(key)
-            if runner is not None:
+            if runner := recall(key, definition, arguments):
                 return runner(arguments)
 
         call, operands = prepare(self, definition, arguments)
@@ -136,7 +146,7 @@ class Torch(Sharding):
         if not self._route(call, operands, call.frame.dense()):
             return self.checked(call, operands, self.formula(call, operands))
         runner = Runner(self, call, operands)
-        remember(_RUNNERS, key, runner, operands, arguments)
+        remember(key, runner, operands, arguments)
         return runner(operands)
 
     def outputs(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
@@ -145,7 +155,7 @@ class Torch(Sharding):
         broadcast = set(wanted.slopes) - call.frame.dense()
         if is_compiling() or broadcast or not self._route(call, operands, ()):
             return self.derived(call, operands, wanted)
-        return list(memory.plan(call, wanted, operands).run(operands))
+        return list(kernels.linked(self, call, wanted, operands)(operands))
 
     def value_and_grad(
         self, function: Callable[..., Array], arrays: Sequence[Array]
@@ -199,9 +209,6 @@ class Torch(Sharding):
 
 
 TORCH = Torch(array_api_compat.torch)
-
-_RUNNERS: dict[Any, Runner] = {}
-"""Calls that have been checked before. On small tensors, checking costs more than the loss."""
 
 
 def _sharded() -> Any:

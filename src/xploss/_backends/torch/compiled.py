@@ -2,22 +2,23 @@
 
 Dynamo sees one operator, which spares it tracing and guarding all of xploss. That operator
 expands to the formula, which Inductor fuses with its neighbours. On large CPU tensors it
-expands to a pair of opaque operators instead, whose kernels are several times faster.
+expands to an opaque operator instead, whose kernels are several times faster.
 """
 
 import ast
 import math
+from collections.abc import Sequence
 from operator import index
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, float64, ones
+from torch.autograd.function import once_differentiable
 
-from xploss._backends import find
+from xploss._backends import find, kernels
 from xploss._backends.base import KERNEL_DTYPES
 from xploss._backends.prepare import check_number, is_setting, prepare
-from xploss._backends.torch import memory
 from xploss._backends.torch.gate import compiles_plainly
 from xploss._compiler.cache import digest
 from xploss._core.call import Call, Definition, Values, Wanted
@@ -64,79 +65,95 @@ def emit(definition: Definition, arguments: Values) -> Tensor | None:
     return _call(text, tensors)
 
 
-def _prepared(text: str, tensors: list[Tensor]) -> tuple[Call, Values]:
+def _prepared(text: str, tensors: Sequence[Tensor]) -> tuple[Call, Values, list[str]]:
+    """The call, its operands, and the name of each tensor."""
     _, key, names, settings = ast.literal_eval(text)
-    arguments = dict(zip(names, (x.resolve_neg() for x in tensors), strict=True)) | settings
-    return prepare(find(tensors), DEFINITIONS[key], arguments)
+    arguments = dict(zip(names, tensors, strict=True)) | settings
+    return *prepare(find(tensors), DEFINITIONS[key], arguments), names
 
 
 def _expand(text: str, tensors: list[Tensor]) -> Tensor:
-    backend, (call, operands) = find(tensors), _prepared(text, tensors)
+    tensors = [x.resolve_neg() for x in tensors]
+    backend, (call, operands, _) = find(tensors), _prepared(text, tensors)
     dense = call.frame.dense()
-    readable = call.frame.fusable and all(
+    readable = all(
         x.device.type == "cpu"
         and backend.dtype_name(x) in KERNEL_DTYPES
         and (name in dense or not x.requires_grad)
         for name, x in operands.items()
         if isinstance(x, Tensor)
     )
-    if readable and math.prod(call.frame.shape) >= _LARGE:
-        return _value(text, tensors)
-    return backend.formula(call, operands)
+    if not readable or math.prod(call.frame.shape) < _LARGE:
+        return backend.formula(call, operands)
+    by = [i for i, x in enumerate(tensors) if x.requires_grad and torch.is_grad_enabled()]
+    # A 16-bit gradient must be rounded once, after its factor is known.
+    early = not call.frame.extent(call.frame.result) and all(tensors[i].itemsize > 2 for i in by)
+    return _Swept.apply(text, by, early, *tensors)
 
 
-def _blank_value(text: str, tensors: list[Tensor], device: Any = None) -> Tensor:
-    call, _ = _prepared(text, tensors)
+class _Swept(torch.autograd.Function):  # type: ignore[misc]
+    """With `early`, the forward sweep writes the gradient, as in eager mode."""
+
+    @staticmethod
+    def forward(ctx: Any, text: str, by: list[int], early: bool, *tensors: Tensor) -> Tensor:
+        value, *slopes = _sweep(text, tensors, by if early else [], None)
+        ctx.save_for_backward(*(slopes if early else tensors))
+        ctx.state = text, by, early, len(tensors)
+        return value
+
+    @staticmethod
+    @once_differentiable  # type: ignore[untyped-decorator]
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        (text, by, early, count), saved = ctx.state, ctx.saved_tensors
+        found = [x * upstream for x in saved] if early else _sweep(text, saved, by, upstream)
+        slopes = dict(zip(by, found, strict=True))
+        return None, None, None, *[slopes.get(i) for i in range(count)]
+
+
+def _blanks(
+    text: str, tensors: list[Tensor], by: list[int], upstream: Tensor | None, device: Any = None
+) -> list[Tensor]:
+    """The value unless there is an `upstream`, then the slopes."""
+    slopes = [torch.empty_like(tensors[i], device=device) for i in by]
+    if upstream is not None:
+        return slopes
+    call = _prepared(text, tensors)[0]
     shape, options = call.frame.extent(call.frame.result), {"dtype": getattr(torch, call.dtype)}
     if len(shape) == tensors[0].ndim:
-        return torch.empty_like(tensors[0], device=device, **options)
-    return tensors[0].new_empty(shape, device=device, **options)
+        return [torch.empty_like(tensors[0], device=device, **options), *slopes]
+    return [tensors[0].new_empty(shape, device=device, **options), *slopes]
 
 
-def _as_promised(x: Tensor, blank: Tensor) -> Tensor:
-    """`x` with the strides that the compiler was told."""
-    return x if x.stride() == blank.stride() else torch.empty_like(blank, device="cpu").copy_(x)
+def _link(text: str, tensors: list[Tensor], by: list[int], upstream: Tensor | None) -> Any:
+    call, operands, names = _prepared(text, tensors)
+    wanted = Wanted(upstream is None, tuple(names[i] for i in by), upstream is not None)
+    numbers = {name: x for name, x in operands.items() if name not in names}
+    run = kernels.linked(find(tensors), call, wanted, operands | {"upstream": upstream})
+    return run, names, numbers, _blanks(text, tensors, by, upstream, "meta")
 
 
-def _compute_value(text: str, tensors: list[Tensor]) -> Tensor:
-    call, operands = _prepared(text, tensors)
-    (value,) = memory.plan(call, Wanted(), operands).run(operands)
-    return _as_promised(value, _blank_value(text, tensors, "meta")) if value.ndim else value
-
-
-def _blank_slopes(text: str, tensors: list[Tensor], by: list[int], _: Tensor) -> list[Tensor]:
-    return [torch.empty_like(tensors[i]) for i in by]
-
-
-def _compute_slopes(
-    text: str, tensors: list[Tensor], by: list[int], upstream: Tensor
+def _compute(
+    text: str, tensors: list[Tensor], by: list[int], upstream: Tensor | None
 ) -> list[Tensor]:
-    call, operands = _prepared(text, tensors)
-    names = ast.literal_eval(text)[2]
-    wanted = Wanted(False, tuple(names[i] for i in by), upstream=True)
-    operands["upstream"] = upstream.resolve_neg()
-    slopes = memory.plan(call, wanted, operands).run(operands)
-    blanks = (torch.empty_like(tensors[i], device="meta") for i in by)
-    return [_as_promised(x, blank) for x, blank in zip(slopes, blanks, strict=True)]
+    given = tensors if upstream is None else [*tensors, upstream]
+    key = text, *by, torch.get_default_dtype(), *[(x.shape, x.stride(), x.dtype) for x in given]
+    if (known := _LINKED.get(key)) is None:
+        if len(_LINKED) >= 1024:
+            _LINKED.clear()
+        known = _LINKED[key] = _link(text, tensors, by, upstream)
+    run, names, numbers, blanks = known
+    found = run(dict(zip(names, tensors, strict=True), upstream=upstream, **numbers))
+    return [  # with the strides that the compiler was told
+        x if x.stride() == blank.stride() else torch.empty_like(blank, device="cpu").copy_(x)
+        for x, blank in zip(found, blanks, strict=True)
+    ]
 
 
-def _save(ctx: Any, inputs: tuple[str, list[Tensor]], output: Tensor) -> None:
-    ctx.text, tensors = inputs
-    ctx.by = [i for i, x in enumerate(tensors) if x.requires_grad]
-    ctx.save_for_backward(*tensors)
-
-
-def _backward(ctx: Any, upstream: Tensor) -> tuple[None, list[Tensor | None]]:
-    tensors = list(ctx.saved_tensors)
-    slopes = dict(zip(ctx.by, _slopes(ctx.text, tensors, ctx.by, upstream), strict=True))
-    return None, [slopes.get(i) for i in range(len(tensors))]
-
-
-_value = torch.library.custom_op("xploss::value", _compute_value, mutates_args=())
-_slopes = torch.library.custom_op("xploss::slopes", _compute_slopes, mutates_args=())
-_value.register_fake(_blank_value)
-_slopes.register_fake(_blank_slopes)
-_value.register_autograd(_backward, setup_context=_save)
+_LINKED: dict[Any, Any] = {}
+_SCHEMA = "(str text, Tensor[] tensors, int[] by, Tensor? upstream) -> Tensor[]"
+torch.library.define("xploss::sweep", _SCHEMA)
+torch.library.impl("xploss::sweep", "cpu", _compute)
+torch.library.register_fake("xploss::sweep", _blanks)
 torch.library.define("xploss::call", "(str text, Tensor[] tensors) -> Tensor")
 torch.library.impl("xploss::call", "CompositeImplicitAutograd", _expand)
-_call = torch.ops.xploss.call.default
+_sweep, _call = torch.ops.xploss.sweep.default, torch.ops.xploss.call.default

@@ -4,18 +4,17 @@ A scalar loss knows its gradient during the forward sweep, up to the factor that
 pass brings. So the forward kernel writes it, and backward hands it over.
 """
 
-import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
 
+from xploss._backends import kernels
 from xploss._backends.base import Backend
-from xploss._backends.prepare import check_number
-from xploss._backends.torch import gate, memory
+from xploss._backends.torch import gate
 from xploss._core.call import Call, Values, Wanted
 from xploss._core.types import Array
-from xploss._kernels.plan import Plan, getter
+from xploss._kernels.plan import Run, getter
 
 _SMALL = 1 << 18
 """Elements below which multiplying a CUDA gradient costs less than a kernel that may skip it."""
@@ -27,40 +26,28 @@ class Runner:
     def __init__(self, backend: Backend, call: Call, operands: Values) -> None:
         self.backend, self.call = backend, call
         frame, first = call.frame, operands[call.frame.slots[0].name]
-        self.names = list(operands)
         self.tensors = [slot.name for slot in frame.slots if slot.shape is not None]
         self.numbers = [slot.name for slot in frame.slots if slot.shape is None]
-        self.bounded = [name for name in self.numbers if name in call.definition.domains]
         self.slopes = differentiated(operands)
         self.get_tensors, self.get_numbers = getter(self.tensors), getter(self.numbers)
         self.get_slopes = getter(self.slopes)
-        self.on_cpu = memory.KERNELS[first.device.type][0] == "numba"
+        self.on_cpu = kernels.DEVICES[first.device.type][0] == "numba"
         self.is_scalar = not frame.extent(frame.result)
-        bounded_tensors = call.definition.domains.keys() & self.tensors
-        self.may_be_invalid = self.on_cpu and bool(bounded_tensors)
         # A 16-bit gradient must be rounded once, after the factor: it may be a loss scale.
         self.rescales = all(operands[name].dtype.itemsize > 2 for name in self.slopes) and (
             self.on_cpu or first.numel() < _SMALL
         )
-        self.backward_plans: dict[Any, Plan] = {}
-        self._plans: list[Plan | None] = [None, None]
+        self.backwards: dict[Any, Run] = {}
+        self._forwards: list[Run | None] = [None, None]
 
     def forward(self, operands: Values, with_slopes: bool) -> Sequence[Array]:
-        plan = self._plans[with_slopes]
-        if plan is None:
+        if (run := self._forwards[with_slopes]) is None:
+            link = kernels.checking if self.on_cpu else kernels.linked
             wanted = Wanted(slopes=self.slopes if with_slopes else ())
-            own = {name: operands[name] for name in self.names}
-            plan = self._plans[with_slopes] = memory.plan(self.call, wanted, own)
-        results = plan.run(operands)
-        if self.may_be_invalid:
-            value = results[0] if self.is_scalar else results[0].sum()
-            if math.isnan(value.item()):
-                self.backend.diagnose(self.call, operands)
-        return results
+            run = self._forwards[with_slopes] = link(self.backend, self.call, wanted, operands)
+        return run(operands)
 
     def __call__(self, operands: Values) -> Array:
-        for name in self.bounded:
-            check_number(self.call.definition, name, operands[name])
         if not self.slopes:
             return self.forward(operands, False)[0]
         return _apply((self, operands), *self.get_slopes(operands))
@@ -102,17 +89,18 @@ class XplossKernel(torch.autograd.Function):  # type: ignore[misc]
                 return None, *[slope.mul_(upstream) for slope in slopes]
 
         call, wanted = runner.call, Wanted(False, runner.slopes, upstream=True)
-        found = dict(zip(runner.tensors + runner.numbers, (*saved, *numbers), strict=True))
-        operands = {name: found[name] for name in runner.names} | {"upstream": upstream}
+        operands = dict(zip(runner.tensors + runner.numbers, (*saved, *numbers), strict=True))
+        operands["upstream"] = upstream
         if not plain or upstream._is_zerotensor():
             return None, *runner.backend.derived(call, operands, wanted)
         operands["upstream"] = upstream.resolve_neg()
         guarded = bool(slopes) and not runner.on_cpu
         # A hook may have given the saved tensors other strides.
         key = guarded, *[(x.stride(), x.dtype) for x in (*saved, upstream)]
-        if (plan := runner.backward_plans.get(key)) is None:
-            plan = runner.backward_plans[key] = memory.plan(call, wanted, operands, guarded)
-        return None, *plan.run(operands, into=slopes)
+        if (run := runner.backwards.get(key)) is None:
+            run = kernels.linked(runner.backend, call, wanted, operands, guarded)
+            runner.backwards[key] = run
+        return None, *run(operands, slopes)
 
 
 # `Function.apply` only adds support for torch.func, which the gate has ruled out.

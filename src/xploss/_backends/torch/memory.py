@@ -1,28 +1,33 @@
 """Tensors as the kernels see them."""
 
+import ctypes
 import math
+import os
 from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
 import torch
 
 from xploss._backends import pages
-from xploss._compiler.record import Recording
-from xploss._core.call import Call, Values, Wanted
+from xploss._backends.kernels import DEVICES
 from xploss._core.types import Array, Shape
-from xploss._kernels.plan import Plan, View
 
-KERNELS = {"cpu": ("numba", "xploss._kernels.cpu"), "cuda": ("triton", "xploss._kernels.cuda")}
-"""For each type of device: the path's name, and the module that compiles for it."""
+_PROCESS = os.getpid()
+
+
+@cache
+def _openmp() -> int:
+    """The entry to torch's own threads, which spin between its operations, or 0 if it has none."""
+    entry = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    return ctypes.cast(entry, ctypes.c_void_p).value or 0
 
 
 class Memory:
-    """`xploss._kernels.kernel.Memory`."""
+    """`xploss._kernels.plan.Memory`."""
 
-    address = staticmethod(torch.Tensor.data_ptr)
-    threads = staticmethod(torch.get_num_threads)
+    handle, data_at = staticmethod(torch.Tensor.data_ptr), None
 
     def __init__(self, device: Any) -> None:
         self.device = device
@@ -40,50 +45,21 @@ class Memory:
         return allocate
 
     def positions(self, count: int) -> Array:
-        return torch.arange(count, device=self.device)
+        return torch.arange(count, dtype=torch.int32, device=self.device)
 
-    def combine(self, op: str, partials: Array) -> Array:
-        # Accumulate in the partials' own dtype, whatever autocast would choose.
-        return partials.sum(0, dtype=partials.dtype) if op == "sum" else partials.amax(0)
+    def threads(self) -> tuple[int, int]:
+        # OpenMP would wait for ever in a forked child.
+        return torch.get_num_threads(), _openmp() if os.getpid() == _PROCESS else 0
 
 
 @cache
 def unavailable(device_type: str) -> str:
     """Why there are no kernels for this type of device, or "" if there are."""
-    if device_type not in KERNELS:
+    if device_type not in DEVICES:
         return f"there are no kernels for {device_type} tensors"
     if device_type == "cuda":
         try:
-            import_module(KERNELS[device_type][1]).probe()
+            import_module(DEVICES[device_type][1]).probe()
         except Exception as error:  # not installed, no C compiler, no writable cache, ...
             return f"Triton cannot run here: {error!r}"
     return ""
-
-
-def plan(
-    call: Call,
-    wanted: Wanted,
-    operands: Values,
-    guarded: bool = False,
-    recording: Recording | None = None,
-) -> Plan:
-    layouts = tuple(
-        (x.dtype, x.shape, x.stride()) if isinstance(x, torch.Tensor) else None
-        for x in operands.values()
-    )
-    device = operands[call.frame.slots[0].name].device
-    return _plan(call, wanted, layouts, device, guarded, recording)
-
-
-@lru_cache(maxsize=1024)
-def _plan(
-    call: Call,
-    wanted: Wanted,
-    layouts: tuple[Any, ...],
-    device: Any,
-    guarded: bool,
-    recording: Recording | None,
-) -> Plan:
-    views = tuple(x and View(str(x[0]).removeprefix("torch."), tuple(x[1]), x[2]) for x in layouts)
-    compiler: Any = import_module(KERNELS[device.type][1])
-    return Plan(call, wanted, views, Memory(device), compiler, guarded, recording)

@@ -1,19 +1,20 @@
 """Conversions between an array's dtype and the kernel's working types.
 
 Without x86's instruction for it, float16 is converted in integer arithmetic, because LLVM might
-call a runtime library that numba does not ship.
+call a runtime library that is not there.
 """
 
 from typing import Any
 
 from llvmlite import ir
-from numba.core.registry import cpu_target
 
-from xploss._kernels.cpu.vectors import F32, F64, I1, I16, I32, filled, vector
+from xploss._kernels.cpu import jit
+from xploss._kernels.cpu.builder import F32, F64, I1, I16, I32
+from xploss._kernels.cpu.vectors import filled, vector
 
 
 def _converts_halves() -> bool:
-    return "+f16c" in cpu_target.target_context.codegen().magic_tuple()[2]
+    return "+f16c" in jit.processor()[1]
 
 
 def resized(b: Any, x: Any, real: Any) -> Any:

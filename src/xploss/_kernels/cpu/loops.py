@@ -7,28 +7,16 @@ and class axes that are not the last.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import count, islice
 from typing import Any, NamedTuple
-
-from numba.core import cgutils
 
 from xploss._compiler.graph import Node, ordered
 from xploss._kernels.cpu import formats
+from xploss._kernels.cpu.builder import F64, I1, I32, I64, Builder, Word
 from xploss._kernels.cpu.stash import stash
-from xploss._kernels.cpu.vectors import (
-    F64,
-    I1,
-    I32,
-    I64,
-    LANES,
-    Vectors,
-    filled,
-    lane_numbers,
-    stored_type,
-    vector,
-)
+from xploss._kernels.cpu.vectors import LANES, Vectors, filled, lane_numbers, stored_type, vector
 from xploss._kernels.kernel import Kernel, Pass, per_row
 from xploss._kernels.layout import Nest, Tiling, ceil_div
 
@@ -48,10 +36,10 @@ class Direction(NamedTuple):
 
 
 class _Strides(NamedTuple):
-    inner: Any
-    lane: Any
-    split: Any
-    outer: list[Any]
+    inner: Word
+    lane: Word
+    split: Word
+    outer: list[Word]
 
 
 def geometry(nest: Nest, tiling: Tiling, splits: Sequence[int]) -> list[int]:
@@ -66,42 +54,33 @@ def geometry(nest: Nest, tiling: Tiling, splits: Sequence[int]) -> list[int]:
 
 
 class Loops:
-    """Emits a kernel whose arguments are the geometry, a range of parts, ports and numbers."""
+    """Emits ``name(geometry, arguments, first, last)``, which computes that range of the parts.
 
-    def __init__(
-        self, builder: Any, kernel: Kernel, direction: Direction, arguments: list[Any]
-    ) -> None:
-        self.b, self.kernel, self.direction = builder, kernel, direction
-        self.v = Vectors(builder, kernel.dtype)
+    The arguments are the addresses of the ports, then the numbers.
+    """
+
+    def __init__(self, module: Any, name: str, kernel: Kernel, direction: Direction) -> None:
+        self.b, self.kernel, self.direction = Builder(module, name, 4), kernel, direction
+        self.v = Vectors(self.b, kernel.dtype)
         self.real = self.v.types["real"]
-        table, self.first, self.last, *self.arguments = arguments
-        table = builder.inttoptr(table, I64.as_pointer())
-        read = (builder.load(builder.gep(table, [I64(i)])) for i in range(1 << 16))
-        self.width, self.height, self.rows, self.blocks, self.tiles = _take(read, 5)
-        self.groups, self.tiles_in_group, self.chunk = _take(read, 3)
-        self.outer = _take(read, kernel.outer_rank)
+        table, arguments, self.first, self.last = self.b.arguments
+        read = (table[i] for i in count())
+        self.width, self.height, self.rows, self.blocks, self.tiles = islice(read, 5)
+        self.groups, self.tiles_in_group, self.chunk = islice(read, 3)
+        self.outer = list(islice(read, kernel.outer_rank))
         self.strides = [
-            _Strides(next(read), next(read), next(read), _take(read, kernel.outer_rank))
+            _Strides(next(read), next(read), next(read), list(islice(read, kernel.outer_rank)))
             for _ in kernel.ports
         ]
+        self.arguments = [arguments[i] for i in range(len(kernel.ports) + len(kernel.numbers))]
         self.types = [stored_type(port.dtype) for port in kernel.ports]
-        self.bases = [
-            builder.inttoptr(address, element.as_pointer())
-            for address, element in zip(self.arguments, self.types, strict=False)
-        ]
+        self.bases = [self.arguments[i].pointer(element) for i, element in enumerate(self.types)]
 
-    def _min(self, a: Any, b: Any) -> Any:
-        return self.b.select(self.b.icmp_signed("<", a, b), a, b)
-
-    @contextmanager
-    def _range(self, start: Any, stop: Any, step: int = 1) -> Iterator[Any]:
-        with cgutils.for_range_slice(self.b, start, stop, I64(step)) as (index, _):
-            yield index
+    def _offset(self, pointer: Any, elements: Word) -> Any:
+        return self.b.gep(pointer, [elements.value])
 
     def _accumulator(self, op: str, element: Any) -> Any:
-        slot = cgutils.alloca_once(self.b, vector(element))
-        self.b.store(filled(element, _IDENTITY[op]), slot)
-        return slot
+        return self.b.local(filled(element, _IDENTITY[op]))
 
     def _accumulate(self, op: str, slot: Any, x: Any, mask: Any = None) -> None:
         if mask is not None:
@@ -112,17 +91,16 @@ class Loops:
         b, ports = self.b, self.kernel.ports
         self.passes, results = self.kernel.lowered()
         self.stashed = stash(self.kernel, self.passes, self.direction.along)
-        with self._range(self.first, self.last) as part:
-            split, group = b.udiv(part, self.groups), b.urem(part, self.groups)
-            self.length = self._min(self.chunk, b.sub(self.width, b.mul(split, self.chunk)))
+        with b.range(self.first, self.last) as part:
+            split, group = part // self.groups, part % self.groups
+            self.length = self.chunk.min(self.width - split * self.chunk)
             totals = {
                 port: (op, self._accumulator(op, F64))
                 for port, _ in results
                 if (op := ports[port].total)
             }
-            start = b.mul(group, self.tiles_in_group)
-            stop = self._min(b.add(start, self.tiles_in_group), self.tiles)
-            with self._range(start, stop) as tile:
+            start = group * self.tiles_in_group
+            with b.range(start, self.tiles.min(start + self.tiles_in_group)) as tile:
                 self._locate(tile, split)
                 memo: Memo = {}
                 for one in self.passes:
@@ -134,73 +112,75 @@ class Loops:
                         wide = formats.resized(b, memo[node], F64)
                         self._accumulate(*totals[port], wide, self.live)
                     else:
-                        self._tile_access(I64(0), port, memo[node])
+                        self._tile_access(b.word(0), port, memo[node])
             for port, (op, slot) in totals.items():
                 total = formats.resized(b, self.v.fold(op, b.load(slot)), self.real)
-                b.store(total, b.gep(self.bases[port], [part]))
+                b.store(total, self._offset(self.bases[port], part))
+        b.finish()
 
-    def _locate(self, tile: Any, split: Any) -> None:
+    def _locate(self, tile: Word, split: Word) -> None:
         """Point at the tile's first element in each port, and count its rows."""
-        b = self.b
-        indices: list[Any] = []
+        indices: list[Word] = []
         if self.outer:
-            rest, tile = b.udiv(tile, self.blocks), b.urem(tile, self.blocks)
+            rest, tile = tile // self.blocks, tile % self.blocks
             for size in reversed(self.outer):
-                indices.insert(0, b.urem(rest, size))
-                rest = b.udiv(rest, size)
-        row = b.mul(tile, self.rows)
-        self.count = self._min(self.rows, b.sub(self.height, row))
-        self.live, self.full = self.v.first(self.count), b.icmp_signed("==", self.count, I64(LANES))
+                indices.insert(0, rest % size)
+                rest //= size
+        row = tile * self.rows
+        self.count = self.rows.min(self.height - row)
+        self.live, self.full = self.v.first(self.count), self.count == LANES
         self.pointers = []
         for base, strides in zip(self.bases, self.strides, strict=True):
-            offset = b.add(b.mul(row, strides.lane), b.mul(split, strides.split))
+            offset = row * strides.lane + split * strides.split
             for index, stride in zip(indices, strides.outer, strict=True):
-                offset = b.add(offset, b.mul(index, stride))
-            self.pointers.append(b.gep(base, [offset]))
+                offset += index * stride
+            self.pointers.append(self._offset(base, offset))
 
-    def _move(self, port: int, x: Any, pointer: Any, known: int, stride: Any, mask: Any) -> Any:
+    def _move(self, port: int, x: Any, pointer: Any, known: int, stride: Word, mask: Any) -> Any:
         """Load a vector whose elements are `stride` apart, or store `x` there."""
-        b, v = self.b, self.v
+        b, v, element = self.b, self.v, self.types[port]
         if known == 0 and x is None:
             return v.splat(b.load(pointer))
-        offsets = None if known == 1 else b.mul(lane_numbers(I64), v.splat(stride))
-        if x is None:
-            return v.load(pointer, self.types[port], offsets, mask)
-        return v.store(formats.encode(b, x, self.kernel.ports[port].dtype), pointer, offsets, mask)
+        x = x and formats.encode(b, x, self.kernel.ports[port].dtype)
+        if known != 1 and mask is None:
+            return v.store_apart(x, pointer, stride) if x else v.load_apart(pointer, element, stride)
+        offsets = None if known == 1 else b.mul(lane_numbers(I64), v.splat(stride.value))
+        return v.store(x, pointer, offsets, mask) if x else v.load(pointer, element, offsets, mask)
 
-    def _tile_access(self, column: Any, port: int, x: Any = None) -> Any:
+    def _tile_access(self, column: Word, port: int, x: Any = None) -> Any:
         """One element of every row."""
         strides, known = self.strides[port], self.kernel.ports[port].lane
-        pointer = self.b.gep(self.pointers[port], [self.b.mul(column, strides.inner)])
+        pointer = self._offset(self.pointers[port], column * strides.inner)
         move = partial(self._move, port, x, pointer, known, strides.lane)
         if known == 0 and x is None:
             return move(None)
         return self.v.either(self.full, partial(move, None), partial(move, self.live))
 
     def _row_access(
-        self, row: Any, column: Any, mask: Any, ahead: bool, port: int, x: Any = None
+        self, row: Word, column: Word, mask: Any, ahead: bool, port: int, x: Any = None
     ) -> Any:
         """Neighbours in one row. With `ahead`, also ask for the next tile's."""
         b, strides, own = self.b, self.strides[port], self.kernel.ports[port]
-        offset = column if own.inner == 1 else b.mul(column, strides.inner)
-        pointer = b.gep(self.pointers[port], [b.add(b.mul(row, strides.lane), offset)])
+        offset = column if own.inner == 1 else column * strides.inner
+        pointer = self._offset(self.pointers[port], row * strides.lane + offset)
         if ahead and own.inner == 1 and x is None:
-            self.v.prefetch(b.gep(pointer, [b.mul(self.rows, strides.lane)]))
-        if mask is None or own.inner != 1 or not self.direction.long:
-            return self._move(port, x, pointer, own.inner, strides.inner, mask)
+            self.v.prefetch(self._offset(pointer, self.rows * strides.lane))
+        move = partial(self._move, port, pointer=pointer, known=own.inner, stride=strides.inner)
+        if mask is None or not self.direction.long:
+            return move(x, mask=mask)
         # This vector lies within its row, and masked moves are slow on many processors.
-        found = self.v.load(pointer, self.types[port], None, None)
         if x is None:
-            return found
-        return self.v.store(
-            b.select(mask, formats.encode(b, x, own.dtype), found), pointer, None, None
-        )
+            return move(None, mask=None)
+        if own.inner != 1:
+            return move(x, mask=mask)
+        merged = b.select(mask, formats.encode(b, x, own.dtype), move(None, mask=None))
+        return self.v.store(merged, pointer, None, None)
 
     def _gather(self, labels: Any, port: int) -> Any:
         """Each row's element at its label."""
         b, v, strides = self.b, self.v, self.strides[port]
-        rows = b.mul(lane_numbers(I64), v.splat(strides.lane))
-        offsets = b.add(rows, b.mul(labels, v.splat(strides.inner)))
+        rows = b.mul(lane_numbers(I64), v.splat(strides.lane.value))
+        offsets = b.add(rows, b.mul(labels, v.splat(strides.inner.value)))
         load = partial(v.load, self.pointers[port], self.types[port], offsets)
         return v.either(self.full, partial(load, None), partial(load, self.live))
 
@@ -212,8 +192,10 @@ class Loops:
             return self.v.operation(node, [memo[arg] for arg in node.args])
         if node.detail < len(ports):
             return formats.decode(b, access(node.detail), ports[node.detail].dtype, element)
-        number = self.arguments[node.detail]
-        return self.v.splat(formats.resized(b, number, element) if node.kind == "real" else number)
+        number = self.arguments[node.detail].value
+        if node.kind == "real":
+            number = formats.resized(b, b.bitcast(number, F64), element)
+        return self.v.splat(number)
 
     def _per_element(self, roots: list[Node], known: Memo, access: Access, columns: Any) -> Memo:
         memo = dict(known)
@@ -231,7 +213,8 @@ class Loops:
                 columns = self.b.trunc(labels, vector(I32))
                 memo[node] = self._per_element([x], memo, partial(self._gather, labels), columns)[x]
             else:
-                memo[node] = self._evaluate(node, memo, partial(self._tile_access, I64(0)), None)
+                access = partial(self._tile_access, self.b.word(0))
+                memo[node] = self._evaluate(node, memo, access, None)
 
     def _body(
         self, one: Pass, known: Memo, access: Access, columns: Any, slots: list[Any], mask: Any
@@ -244,27 +227,25 @@ class Loops:
         for port, node in one.stores:
             access(port, memo[node])
 
-    def _sweep(self, one: Pass, stop: Any, step: int, body: Callable[..., None]) -> list[Any]:
+    def _sweep(self, one: Pass, stop: Word, step: int, body: Callable[..., None]) -> list[Any]:
         """Call ``body(column, accumulators)`` up to `stop`, and return the accumulators."""
         b = self.b
         totals = [self._accumulator(node.op, self.real) for node in one.reductions]
         if not any(node.op == "sum" for node in one.reductions):
-            with self._range(I64(0), stop, step) as column:
+            with b.range(0, stop, step) as column:
                 body(column, totals)
             return totals
-        with self._range(I64(0), stop, step * _RUN) as start:
+        with b.range(0, stop, step * _RUN) as start:
             runs = [self._accumulator(node.op, self.real) for node in one.reductions]
-            with self._range(
-                start, self._min(b.add(start, I64(step * _RUN)), stop), step
-            ) as column:
+            with b.range(start, stop.min(start + step * _RUN), step) as column:
                 body(column, runs)
             for node, total, run in zip(one.reductions, totals, runs, strict=True):
                 self._accumulate(node.op, total, b.load(run))
         return totals
 
     def _across(self, one: Pass, memo: Memo) -> None:
-        def body(column: Any, slots: list[Any]) -> None:
-            columns = self.v.splat(self.b.trunc(column, I32))
+        def body(column: Word, slots: list[Any]) -> None:
+            columns = self.v.splat(self.b.trunc(column.value, I32))
             self._body(one, memo, partial(self._tile_access, column), columns, slots, None)
 
         for node, slot in zip(one.reductions, self._sweep(one, self.length, 1, body), strict=True):
@@ -273,49 +254,37 @@ class Loops:
     def _along(self, one: Pass, memo: Memo) -> None:
         b, v = self.b, self.v
 
-        def lane(slot: Any, row: Any) -> Any:
-            return b.gep(b.bitcast(slot, slot.type.pointee.element.as_pointer()), [row])
+        def lane(slot: Any, row: Word) -> Any:
+            return self._offset(b.bitcast(slot, slot.type.pointee.element.as_pointer()), row)
 
-        def body(column: Any, slots: list[Any], mask: Any = None) -> None:
-            columns = b.add(v.splat(b.trunc(column, I32)), lane_numbers(I32))
-            self._body(
-                one,
-                known,
-                partial(self._row_access, row, column, mask, ahead),
-                columns,
-                slots,
-                mask,
-            )
+        def body(column: Word, slots: list[Any], mask: Any = None) -> None:
+            columns = b.add(v.splat(b.trunc(column.value, I32)), lane_numbers(I32))
+            access = partial(self._row_access, row, column, mask, ahead)
+            self._body(one, known, access, columns, slots, mask)
 
         # Per-row values pass through the stack, where a lane can be addressed. Flags widen.
         spilled = {
-            node: cgutils.alloca_once_value(
-                b, b.sext(memo[node], vector(I32)) if node.kind == "flag" else memo[node]
-            )
+            node: b.local(b.sext(memo[node], vector(I32)) if node.kind == "flag" else memo[node])
             for node in one.needs
         }
         results = [self._accumulator(node.op, self.real) for node in one.reductions]
         # The first pass waits for memory and the second for arithmetic, so fetch during that.
         ahead = len(self.passes) > 1 and one is self.passes[1]
-        whole = b.and_(self.length, I64(-LANES))
-        with self._range(I64(0), self.count) as row:
+        whole = self.length & -LANES
+        with b.range(0, self.count) as row:
             known = {node: v.splat(b.load(lane(slot, row))) for node, slot in spilled.items()}
             for node, x in known.items():
                 if v.types[node.kind] == I1:
                     known[node] = b.icmp_signed("<", x, filled(I32, 0))
             slots = self._sweep(one, whole, LANES, body)
-            with b.if_then(b.icmp_signed("<", whole, self.length)):
-                rest = b.sub(self.length, whole)
+            with b.if_then(whole < self.length):
+                rest = self.length - whole
                 if self.direction.long:  # end the last vector with the row
-                    done = v.first(b.sub(I64(LANES), rest))
-                    body(b.sub(self.length, I64(LANES)), slots, b.not_(done))
+                    done = v.first(b.word(LANES) - rest)
+                    body(self.length - LANES, slots, b.not_(done))
                 else:
                     body(whole, slots, v.first(rest))
             for node, slot, result in zip(one.reductions, slots, results, strict=True):
                 b.store(v.fold(node.op, b.load(slot)), lane(result, row))
         for node, result in zip(one.reductions, results, strict=True):
             memo[node] = b.load(result)
-
-
-def _take(values: Iterator[Any], count: int) -> list[Any]:
-    return [next(values) for _ in range(count)]

@@ -1,23 +1,20 @@
-"""A graph's operations on vectors of `LANES` values, in numba's LLVM builder.
+"""A graph's operations on vectors of `LANES` values, as LLVM instructions.
 
 The vectors are explicit, so no heuristic decides whether a loop is vectorised, and no
 fast-math flag is needed: sums have one order, and NaN is kept.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 
 from xploss._compiler.graph import Node
+from xploss._kernels.cpu.builder import F32, F64, I1, I8, I16, I32, I64, Builder, Word
 
 LANES = 16
 """The same on every processor. LLVM splits a vector into as many registers as it takes."""
-
-I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
-F32, F64 = ir.FloatType(), ir.DoubleType()
 
 _STORED = {"float32": F32, "float64": F64, "float16": I16, "bfloat16": I16, "bool": I8}
 _COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
@@ -54,23 +51,19 @@ def _suffix(element: Any) -> str:
 
 
 class Vectors:
-    def __init__(self, builder: Any, dtype: str) -> None:
+    def __init__(self, builder: Builder, dtype: str) -> None:
         self.b = builder
         real, bits = (F64, I64) if dtype == "float64" else (F32, I32)
         self.types = {"real": real, "bits": bits, "index": I64, "flag": I1}
-
-    def _call(self, name: str, result: Any, args: Sequence[Any]) -> Any:
-        signature = ir.FunctionType(result, [arg.type for arg in args])
-        return self.b.call(cgutils.get_or_insert_function(self.b.module, signature, name), args)
 
     def splat(self, scalar: Any) -> Any:
         empty = ir.Constant(vector(scalar.type), ir.Undefined)
         first = self.b.insert_element(empty, scalar, I32(0))
         return self.b.shuffle_vector(first, empty, filled(I32, 0))
 
-    def first(self, count: Any) -> Any:
+    def first(self, count: Word) -> Any:
         """The mask of the first `count` lanes."""
-        return self.b.icmp_signed("<", lane_numbers(I32), self.splat(self.b.trunc(count, I32)))
+        return self.b.icmp_signed("<", lane_numbers(I32), self.splat(self.b.trunc(count.value, I32)))
 
     def operation(self, node: Node, args: list[Any]) -> Any:
         b, op, element = self.b, node.op, self.types[node.kind]
@@ -83,7 +76,7 @@ class Vectors:
         if op == "cast":  # of an exponent, which is small
             return b.sitofp(b.trunc(args[0], vector(I32)), vector(element))
         if op in _INTRINSICS:
-            return self._call(f"llvm.{_INTRINSICS[op]}.{_suffix(element)}", vector(element), args)
+            return self.b.named(f"llvm.{_INTRINSICS[op]}.{_suffix(element)}", vector(element), *args)
         real = node.args[0].kind == "real"
         if op in _COMPARISONS:
             on_reals = b.fcmp_unordered if op == "ne" else b.fcmp_ordered
@@ -122,30 +115,47 @@ class Vectors:
                 mask or filled(I1, 1),
                 zeros,
             ]
-            return self._call(f"llvm.masked.gather.{_suffix(element)}.v{LANES}p0", result, args)
+            return self.b.named(f"llvm.masked.gather.{_suffix(element)}.v{LANES}p0", result, *args)
         pointer = b.bitcast(pointer, result.as_pointer())
         if mask is None:
             return b.load(pointer, align=1)
         name = f"llvm.masked.load.{_suffix(element)}.p0"
-        return self._call(name, result, [pointer, I32(1), mask, zeros])
+        return self.b.named(name, result, pointer, I32(1), mask, zeros)
 
     def store(self, x: Any, pointer: Any, offsets: Any, mask: Any) -> None:
         b, element = self.b, x.type.element
         if offsets is not None:
             args = [x, self._addresses(pointer, offsets, element), I32(1), mask or filled(I1, 1)]
-            self._call(f"llvm.masked.scatter.{_suffix(element)}.v{LANES}p0", ir.VoidType(), args)
+            self.b.named(f"llvm.masked.scatter.{_suffix(element)}.v{LANES}p0", ir.VoidType(), *args)
             return
         pointer = b.bitcast(pointer, x.type.as_pointer())
         if mask is None:
             b.store(x, pointer, align=1)
         else:
             name = f"llvm.masked.store.{_suffix(element)}.p0"
-            self._call(name, ir.VoidType(), [x, pointer, I32(1), mask])
+            self.b.named(name, ir.VoidType(), x, pointer, I32(1), mask)
+
+    # Element by element is several times faster than a gather or a scatter on most processors.
+
+    def _each(self, pointer: Any, stride: Word) -> Iterator[tuple[Any, Any]]:
+        for lane in range(LANES):
+            yield I32(lane), pointer
+            pointer = self.b.gep(pointer, [stride.value])
+
+    def load_apart(self, pointer: Any, element: Any, stride: Word) -> Any:
+        x = ir.Constant(vector(element), ir.Undefined)
+        for lane, at in self._each(pointer, stride):
+            x = self.b.insert_element(x, self.b.load(at), lane)
+        return x
+
+    def store_apart(self, x: Any, pointer: Any, stride: Word) -> None:
+        for lane, at in self._each(pointer, stride):
+            self.b.store(self.b.extract_element(x, lane), at)
 
     def prefetch(self, pointer: Any) -> None:
         """For reading, into the L2 cache. Any address is safe."""
         address = self.b.bitcast(pointer, I8.as_pointer())
-        self._call("llvm.prefetch.p0", ir.VoidType(), [address, I32(0), I32(2), I32(1)])
+        self.b.named("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
 
     def either(self, condition: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
         """The value of one of two pieces of code, or None if they give none."""

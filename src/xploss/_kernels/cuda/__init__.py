@@ -2,7 +2,7 @@
 
 import struct
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,14 @@ import torch
 import triton
 
 from xploss._compiler import cache as sources
+from xploss._core.call import Values
 from xploss._core.types import Array
 from xploss._kernels.cuda.expressions import Block
 from xploss._kernels.cuda.shared import Shared, scratch_sizes
 from xploss._kernels.cuda.source import Source, geometry
-from xploss._kernels.kernel import Kernel, Launch, Memory
+from xploss._kernels.kernel import Kernel
 from xploss._kernels.layout import SHORT, Nest, Tiling, ceil_div
+from xploss._kernels.plan import Memory, Plan, Run, Step, getter
 
 _BLOCK = 4096
 """Elements that a program handles at a time, unless a row needs more."""
@@ -85,9 +87,9 @@ def _realigned(kernel: Kernel, nest: Nest, block: Block) -> int:
     return sum(1 << port for port, own in zip(ports, strides, strict=True) if own == strides[0])
 
 
-def launcher(
-    kernel: Kernel, nest: Nest, tiling: Tiling, splits: Sequence[int], memory: Memory
-) -> Launch:
+def _launcher(step: Step) -> Callable[[dict[Any, Any]], None]:
+    kernel, nest, tiling, splits = step[:4]
+    get_arrays, get_numbers = getter(step.arrays), getter(step.numbers)
     block = Block._make(tiling.variant)
     block = block._replace(realigned=_realigned(kernel, nest, block))
     grid = (tiling.groups * block.shares, tiling.splits, 1)
@@ -105,9 +107,10 @@ def launcher(
     # except for the alignment of the arrays.
     compiled: dict[tuple[bool, ...], Any] = {}
 
-    def launch(arrays: Sequence[Array], numbers: Sequence[float]) -> None:
+    def launch(held: dict[Any, Any]) -> None:
+        arrays, numbers = get_arrays(held), get_numbers(held)
         encoded = [encode(x) if real else int(x) for x, real in zip(numbers, reals, strict=True)]
-        alignment = tuple([memory.address(x) % 16 == 0 for x in arrays])
+        alignment = tuple([x.data_ptr() % 16 == 0 for x in arrays])
         tail: list[Any] = [*encoded, *table]
         if block.shares > 1:
             posted = arrays[0].new_empty(results, dtype=getattr(torch, kernel.dtype))
@@ -119,6 +122,29 @@ def launcher(
                 compiled[alignment] = binary[grid]
 
     return launch
+
+
+def link(plan: Plan, memory: Memory) -> Run:
+    given, get_outputs = plan.given(memory) | plan.sizes, getter(plan.outputs)
+    folded = {fold.key for step in plan.steps for fold in step.folds}
+    allocators = {k: memory.allocator(*x) for k, x in plan.buffers.items() if k not in folded}
+    steps = [(_launcher(step), step.folds) for step in plan.steps]
+
+    def run(operands: Values, into: Sequence[Array] | None = None) -> Sequence[Array]:
+        held: dict[Any, Any] = {**given, **operands}
+        if into:
+            held.update(zip(plan.results, into, strict=True))
+        for key, allocate in allocators.items():
+            if key not in held:
+                held[key] = allocate()
+        for launch, folds in steps:
+            launch(held)
+            for key, op, partials in folds:
+                x = held[partials]  # summed in its own dtype, whatever autocast would choose
+                held[key] = x.sum(0, dtype=x.dtype) if op == "sum" else x.amax(0)
+        return get_outputs(held)
+
+    return run
 
 
 def _bits(x: float) -> int:

@@ -7,10 +7,11 @@ from typing import Any
 import array_api_compat.torch
 import torch
 
+from xploss._backends import kernels
 from xploss._backends.base import Backend
 from xploss._backends.prepare import prepare
 from xploss._backends.shards import Cuts, across, whole
-from xploss._backends.torch import Torch, gate, memory
+from xploss._backends.torch import TORCH, Torch, gate
 from xploss._backends.torch.fused import differentiated, unserved
 from xploss._backends.torch.sharded.cuts import Shared, Summed, all_reduce
 from xploss._compiler.interpret import interpret
@@ -28,6 +29,8 @@ class Shard(Torch):
     A result is complete on every device that has it, and so must its gradient be. The gradient of
     an operand that several devices have is the sum of theirs.
     """
+
+    sorts_between_kernels = False
 
     def __init__(self, mesh: Any, cuts: Cuts) -> None:
         super().__init__(array_api_compat.torch)
@@ -92,7 +95,7 @@ class Shard(Torch):
         if obstacle := self._obstacle(call, operands):
             note(call.definition.name, "portable", obstacle)
         else:
-            path = memory.KERNELS[operands[frame.slots[0].name].device.type][0]
+            path = kernels.DEVICES[operands[frame.slots[0].name].device.type][0]
             note(call.definition.name, path, "each device sweeps its own shard")
         for one in early:
             parts = self._run(call, operands | totals, wanted, one, obstacle)
@@ -111,7 +114,7 @@ class Shard(Torch):
         call = call._replace(frame=frame._replace(slots=(*frame.slots, *slots)))
         operands = {slot.name: held[slot.name] for slot in wanted.slots(call.frame)}
         if not obstacle:
-            return list(memory.plan(call, wanted, operands, recording=one.recording).run(operands))
+            return list(kernels.linked(TORCH, call, wanted, operands, recording=one.recording)(operands))
         # A round's reductions are this device's alone.
         space, values = Backend._enter(self, call, operands, wanted)
         found = interpret([output.node for output in outputs], space, values)

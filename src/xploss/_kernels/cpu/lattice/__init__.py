@@ -10,7 +10,7 @@ import numpy as np
 from xploss._compiler import cache as sources
 from xploss._core.lattice import Lattice, Walk
 from xploss._core.types import Array
-from xploss._kernels.cpu import pool
+from xploss._kernels.cpu.lattice import pool
 
 _WORTH_A_THREAD = 1 << 16
 """Frames times states."""
