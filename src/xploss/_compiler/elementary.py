@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 from itertools import count
+from typing import cast
 
 import numpy as np
 
@@ -128,16 +129,22 @@ class _Elementary:
         return _flip(_flip(size) & self._bits(math.inf))
 
 
-def expand(roots: list[Node], dtype: str, rough: bool = False) -> list[Node]:
+def expand(roots: list[Node], dtype: str, rough: bool = False, marked: bool = False) -> list[Node]:
     """Replace the elementary functions with arithmetic.
 
     `rough` trades a float32's last 5 bits for speed on a GPU: it keeps the hardware's `exp`,
-    and divides by numbers near 1 through the hardware's reciprocal root.
+    and divides by numbers near 1 through the hardware's reciprocal root. With `marked`, each
+    function's result passes through a node "finished", which does nothing.
     """
     functions = _Elementary(dtype)
 
     def replace(op: str, function: Callable[..., Node | None]) -> list[Node]:
-        return rewrite(roots, lambda node, args: function(*args) if node.op == op else None)
+        def rule(node: Node, args: list[Node]) -> Node | None:
+            found = function(*args) if node.op == op else None
+            marks = marked and found is not None and op != "binade"
+            return apply("finished", cast(Node, found)) if marks else found
+
+        return rewrite(roots, rule)
 
     # `exp` comes last, because the others look at the bounds of their argument.
     roots = replace("erf", partial(special.erf, Symbols(dtype)))

@@ -61,9 +61,12 @@ class Kernel:
         head = (self.dtype, *self.ports, self.numbers, self.outer_rank, self.guard, self.in_place)
         return "\n".join([*map(str, head), listing(self.results)])
 
-    def lowered(self, rough: bool = False) -> tuple[list[Pass], list[tuple[int, Node]]]:
-        """The passes in order, then the results that have one value for each row."""
-        results = expand(self.results, self.dtype, rough)
+    def lowered(self, **how: bool) -> tuple[list[Pass], list[tuple[int, Node]]]:
+        """The passes in order, then the results that have one value for each row.
+
+        `how` is for `expand`.
+        """
+        results = expand(self.results, self.dtype, **how)
         passes = row_passes(results, [port.wide for port in self.ports], late=self.in_place)
         # Picked elements are read first: a result may overwrite them, and a GPU then has them
         # by the time that a row's sums are known.

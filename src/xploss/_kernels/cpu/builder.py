@@ -29,10 +29,14 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
 
     def local(self, value: Any) -> Any:
         """A pointer to a variable, which is set to `value` here."""
-        with self.goto_entry_block():
-            pointer = self.alloca(value.type)
+        pointer = self.array(value.type, None)
         self.store(value, pointer)
         return pointer
+
+    def array(self, element: Any, count: int | None) -> Any:
+        """A pointer to room on the stack, which a loop does not take anew."""
+        with self.goto_entry_block():
+            return self.alloca(element, count)
 
     def words(self, count: Word | int) -> Word:
         """The address of that many words on the stack."""

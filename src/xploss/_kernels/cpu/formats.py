@@ -9,7 +9,7 @@ from typing import Any
 from llvmlite import ir
 
 from xploss._kernels.cpu import jit
-from xploss._kernels.cpu.builder import F32, F64, I1, I16, I32
+from xploss._kernels.cpu.builder import F32, F64, I16, I32
 from xploss._kernels.cpu.vectors import filled, vector
 
 
@@ -35,7 +35,7 @@ def decode(b: Any, x: Any, dtype: str, element: Any) -> Any:
             bits = b.shl(bits, _words(16)) if dtype == "bfloat16" else _from_half(b, bits)
             x = b.bitcast(bits, vector(F32))
         return resized(b, x, element)
-    if element == I1 or dtype == "bool":
+    if dtype == "bool":
         x = b.icmp_unsigned("!=", x, filled(x.type.element, 0))
     signed = dtype.startswith("int")
     if element in (F32, F64):

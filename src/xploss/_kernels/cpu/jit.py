@@ -48,10 +48,12 @@ def translate(module: Any) -> bytes:
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     parsed = binding.parse_assembly(str(module))
     parsed.verify()
-    tuning = binding.create_pipeline_tuning_options(speed_level=2)
-    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
-    passes = binding.create_pass_builder(machine, tuning)
-    passes.getModulePassManager().run(parsed, passes)
+    # The code is explicit. LLVM's full pipeline would take longer to make it slower.
+    passes = binding.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.run(parsed, binding.create_pass_builder(machine, binding.PipelineTuningOptions()))
     return bytes(machine.emit_object(parsed))
 
 

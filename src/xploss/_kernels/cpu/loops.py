@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 from xploss._compiler.graph import Node, ordered
 from xploss._kernels.cpu import formats
-from xploss._kernels.cpu.builder import F64, I1, I32, I64, Builder, Word
+from xploss._kernels.cpu.builder import F64, I32, I64, Builder, Word
+from xploss._kernels.cpu.phases import phases
 from xploss._kernels.cpu.stash import stash
 from xploss._kernels.cpu.vectors import LANES, Vectors, filled, lane_numbers, stored_type, vector
 from xploss._kernels.kernel import Kernel, Pass, per_row
@@ -23,6 +24,8 @@ from xploss._kernels.layout import Nest, Tiling, ceil_div
 _IDENTITY = {"sum": 0.0, "max": -math.inf}
 _RUN = 64
 """Terms that a lane adds up before starting afresh, which bounds the rounding error."""
+_BATCH = 16
+"""Vectors that go through one phase of a loop before the next."""
 
 Memo = dict[Node, Any]
 Access = Callable[..., Any]
@@ -75,6 +78,7 @@ class Loops:
         self.arguments = [arguments[i] for i in range(len(kernel.ports) + len(kernel.numbers))]
         self.types = [stored_type(port.dtype) for port in kernel.ports]
         self.bases = [self.arguments[i].pointer(element) for i, element in enumerate(self.types)]
+        self.next_tile = [self.rows * strides.lane for strides in self.strides]
 
     def _offset(self, pointer: Any, elements: Word) -> Any:
         return self.b.gep(pointer, [elements.value])
@@ -89,7 +93,7 @@ class Loops:
 
     def emit(self) -> None:
         b, ports = self.b, self.kernel.ports
-        self.passes, results = self.kernel.lowered()
+        self.passes, results = self.kernel.lowered(marked=True)
         self.stashed = stash(self.kernel, self.passes, self.direction.along)
         with b.range(self.first, self.last) as part:
             split, group = part // self.groups, part % self.groups
@@ -157,14 +161,14 @@ class Loops:
         return self.v.either(self.full, partial(move, None), partial(move, self.live))
 
     def _row_access(
-        self, row: Word, column: Word, mask: Any, ahead: bool, port: int, x: Any = None
+        self, starts: list[Any], mask: Any, ahead: bool, column: Word, port: int, x: Any = None
     ) -> Any:
-        """Neighbours in one row. With `ahead`, also ask for the next tile's."""
+        """Neighbours in the row that has these `starts`. With `ahead`, ask for the next tile's."""
         b, strides, own = self.b, self.strides[port], self.kernel.ports[port]
         offset = column if own.inner == 1 else column * strides.inner
-        pointer = self._offset(self.pointers[port], row * strides.lane + offset)
+        pointer = self._offset(starts[port], offset)
         if ahead and own.inner == 1 and x is None:
-            self.v.prefetch(self._offset(pointer, self.rows * strides.lane))
+            self.v.prefetch(self._offset(pointer, self.next_tile[port]))
         move = partial(self._move, port, pointer=pointer, known=own.inner, stride=strides.inner)
         if mask is None or not self.direction.long:
             return move(x, mask=mask)
@@ -187,11 +191,14 @@ class Loops:
     def _evaluate(self, node: Node, memo: Memo, access: Access, columns: Any) -> Any:
         b, ports, element = self.b, self.kernel.ports, self.v.types[node.kind]
         if node.op == "one_hot":
-            return b.icmp_signed("==", columns, b.trunc(memo[node.args[0]], vector(I32)))
+            return self.v.compared("==", columns, b.trunc(memo[node.args[0]], vector(I32)))
         if node.op != "input":
             return self.v.operation(node, [memo[arg] for arg in node.args])
         if node.detail < len(ports):
-            return formats.decode(b, access(node.detail), ports[node.detail].dtype, element)
+            x, dtype = access(node.detail), ports[node.detail].dtype
+            if node.kind == "flag":
+                return self.v.compared("!=", x, x.type(None))
+            return formats.decode(b, x, dtype, element)
         number = self.arguments[node.detail].value
         if node.kind == "real":
             number = formats.resized(b, b.bitcast(number, F64), element)
@@ -216,39 +223,68 @@ class Loops:
                 access = partial(self._tile_access, self.b.word(0))
                 memo[node] = self._evaluate(node, memo, access, None)
 
+    def _unstashed(self, one: Pass) -> dict[Node, int]:
+        return self.stashed if one is self.passes[-1] else {}
+
+    def _at(self, one: Pass, roots: list[Node], known: Memo, access: Access, column: Word) -> Memo:
+        """`roots` for the vector at `column`. `access` takes the column first."""
+        b, access = self.b, partial(access, column)
+        columns = self.v.splat(b.trunc(column.value, I32))
+        columns = b.add(columns, lane_numbers(I32)) if self.direction.along else columns
+        known = known | {node: access(port) for node, port in self._unstashed(one).items()}
+        return self._per_element(roots, known, access, columns)
+
     def _body(
-        self, one: Pass, known: Memo, access: Access, columns: Any, slots: list[Any], mask: Any
+        self, one: Pass, known: Memo, access: Access, column: Word, slots: list[Any], mask: Any
     ) -> None:
-        if one is self.passes[-1]:
-            known = known | {node: access(port) for node, port in self.stashed.items()}
-        memo = self._per_element(one.roots(), known, access, columns)
+        memo = self._at(one, one.roots(), known, access, column)
         for node, slot in zip(one.reductions, slots, strict=True):
             self._accumulate(node.op, slot, memo[node.args[0]], mask)
         for port, node in one.stores:
-            access(port, memo[node])
+            access(column, port, memo[node])
 
-    def _sweep(self, one: Pass, stop: Word, step: int, body: Callable[..., None]) -> list[Any]:
-        """Call ``body(column, accumulators)`` up to `stop`, and return the accumulators."""
-        b = self.b
+    def _run(
+        self, one: Pass, known: Memo, access: Access, start: Word, stop: Word, slots: list[Any]
+    ) -> None:
+        """The body for each vector between two columns, in phases if it is long."""
+        b, step = self.b, LANES if self.direction.along else 1
+        early = phases(one.roots(), known.keys() | self._unstashed(one).keys())
+        if not early:
+            with b.range(start, stop, step) as column:
+                self._body(one, known, access, column, slots, None)
+            return
+        kept: Memo = {}
+        with b.range(start, stop, step * _BATCH) as first:
+            count = (stop - first).min(step * _BATCH) // step
+            for nodes in (*early, []):
+                with b.range(0, count) as i:
+                    column = first + i * step
+                    given = known | {n: b.load(self._offset(at, i)) for n, at in kept.items()}
+                    if not nodes:
+                        self._body(one, given, access, column, slots, None)
+                        continue
+                    memo = self._at(one, nodes, given, access, column)
+                    for node in nodes:
+                        kept[node] = b.array(memo[node].type, _BATCH)
+                        b.store(memo[node], self._offset(kept[node], i))
+
+    def _sweep(self, one: Pass, known: Memo, access: Access, stop: Word) -> list[Any]:
+        """The whole vectors up to the column `stop`. Returns the reductions' accumulators."""
+        b, length = self.b, _RUN * (LANES if self.direction.along else 1)
         totals = [self._accumulator(node.op, self.real) for node in one.reductions]
         if not any(node.op == "sum" for node in one.reductions):
-            with b.range(0, stop, step) as column:
-                body(column, totals)
+            self._run(one, known, access, b.word(0), stop, totals)
             return totals
-        with b.range(0, stop, step * _RUN) as start:
+        with b.range(0, stop, length) as start:
             runs = [self._accumulator(node.op, self.real) for node in one.reductions]
-            with b.range(start, stop.min(start + step * _RUN), step) as column:
-                body(column, runs)
+            self._run(one, known, access, start, stop.min(start + length), runs)
             for node, total, run in zip(one.reductions, totals, runs, strict=True):
                 self._accumulate(node.op, total, b.load(run))
         return totals
 
     def _across(self, one: Pass, memo: Memo) -> None:
-        def body(column: Word, slots: list[Any]) -> None:
-            columns = self.v.splat(self.b.trunc(column.value, I32))
-            self._body(one, memo, partial(self._tile_access, column), columns, slots, None)
-
-        for node, slot in zip(one.reductions, self._sweep(one, self.length, 1, body), strict=True):
+        slots = self._sweep(one, memo, self._tile_access, self.length)
+        for node, slot in zip(one.reductions, slots, strict=True):
             memo[node] = self.b.load(slot)
 
     def _along(self, one: Pass, memo: Memo) -> None:
@@ -257,33 +293,25 @@ class Loops:
         def lane(slot: Any, row: Word) -> Any:
             return self._offset(b.bitcast(slot, slot.type.pointee.element.as_pointer()), row)
 
-        def body(column: Word, slots: list[Any], mask: Any = None) -> None:
-            columns = b.add(v.splat(b.trunc(column.value, I32)), lane_numbers(I32))
-            access = partial(self._row_access, row, column, mask, ahead)
-            self._body(one, known, access, columns, slots, mask)
-
-        # Per-row values pass through the stack, where a lane can be addressed. Flags widen.
-        spilled = {
-            node: b.local(b.sext(memo[node], vector(I32)) if node.kind == "flag" else memo[node])
-            for node in one.needs
-        }
+        # Per-row values pass through the stack, where a lane can be addressed.
+        spilled = {node: b.local(memo[node]) for node in one.needs}
         results = [self._accumulator(node.op, self.real) for node in one.reductions]
         # The first pass waits for memory and the second for arithmetic, so fetch during that.
         ahead = len(self.passes) > 1 and one is self.passes[1]
         whole = self.length & -LANES
+        rest = self.length - whole
         with b.range(0, self.count) as row:
             known = {node: v.splat(b.load(lane(slot, row))) for node, slot in spilled.items()}
-            for node, x in known.items():
-                if v.types[node.kind] == I1:
-                    known[node] = b.icmp_signed("<", x, filled(I32, 0))
-            slots = self._sweep(one, whole, LANES, body)
-            with b.if_then(whole < self.length):
-                rest = self.length - whole
+            places = zip(self.pointers, self.strides, strict=True)
+            starts = [self._offset(pointer, row * strides.lane) for pointer, strides in places]
+            slots = self._sweep(one, known, partial(self._row_access, starts, None, ahead), whole)
+            with b.if_then(rest > 0):
                 if self.direction.long:  # end the last vector with the row
-                    done = v.first(b.word(LANES) - rest)
-                    body(self.length - LANES, slots, b.not_(done))
+                    column, mask = self.length - LANES, b.not_(v.first(b.word(LANES) - rest))
                 else:
-                    body(whole, slots, v.first(rest))
+                    column, mask = whole, v.first(rest)
+                access = partial(self._row_access, starts, mask, ahead)
+                self._body(one, known, access, column, slots, mask)
             for node, slot, result in zip(one.reductions, slots, results, strict=True):
                 b.store(v.fold(node.op, b.load(slot)), lane(result, row))
         for node, result in zip(one.reductions, results, strict=True):

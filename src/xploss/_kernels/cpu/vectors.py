@@ -4,13 +4,14 @@ The vectors are explicit, so no heuristic decides whether a loop is vectorised, 
 fast-math flag is needed: sums have one order, and NaN is kept.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
 from xploss._compiler.graph import Node
+from xploss._kernels.cpu import jit
 from xploss._kernels.cpu.builder import F32, F64, I1, I8, I16, I32, I64, Builder, Word
 
 LANES = 16
@@ -54,7 +55,10 @@ class Vectors:
     def __init__(self, builder: Builder, dtype: str) -> None:
         self.b = builder
         real, bits = (F64, I64) if dtype == "float64" else (F32, I32)
-        self.types = {"real": real, "bits": bits, "index": I64, "flag": I1}
+        self.types = {"real": real, "bits": bits, "index": I64, "flag": bits}
+        features = jit.processor()[1].split(",")
+        width = 512 if "+avx512f" in features else 256 if "+avx2" in features else 128
+        self.register = width // bits.width
 
     def splat(self, scalar: Any) -> Any:
         empty = ir.Constant(vector(scalar.type), ir.Undefined)
@@ -65,12 +69,45 @@ class Vectors:
         """The mask of the first `count` lanes."""
         return self.b.icmp_signed("<", lane_numbers(I32), self.splat(self.b.trunc(count.value, I32)))
 
-    def operation(self, node: Node, args: list[Any]) -> Any:
+    def _lanes(self, a: Any, b: Any, start: int, count: int) -> Any:
+        picked = ir.Constant(ir.VectorType(I32, count), list(range(start, start + count)))
+        return self.b.shuffle_vector(a, b, picked)
+
+    def _pieces(self, x: Any) -> list[Any]:
+        return [self._lanes(x, x, start, self.register) for start in range(0, LANES, self.register)]
+
+    def _whole(self, pieces: list[Any]) -> Any:
+        while len(pieces) > 1:
+            pairs = zip(pieces[::2], pieces[1::2], strict=True)
+            pieces = [self._lanes(a, b, 0, 2 * a.type.count) for a, b in pairs]
+        return pieces[0]
+
+    # A flag is an integer of all ones or all zeros, and is a boolean for one register at a time
+    # only. LLVM would pack a wider boolean, or one that outlives its block, into bytes and back.
+
+    def _flags(self, compare: Callable[..., Any], op: str, a: Any, b: Any) -> Any:
+        wide = ir.VectorType(self.types["flag"], self.register)
+        pairs = zip(self._pieces(a), self._pieces(b), strict=True)
+        return self._whole([self.b.sext(compare(op, *pair), wide) for pair in pairs])
+
+    def compared(self, op: str, a: Any, b: Any) -> Any:
+        """Of integers."""
+        return self._flags(self.b.icmp_signed, op, a, b)
+
+    def where(self, flag: Any, a: Any, b: Any) -> Any:
+        triples = zip(*map(self._pieces, (flag, a, b)), strict=True)
+        return self._whole(
+            [self.b.select(self.b.icmp_signed("<", c, c.type(None)), x, y) for c, x, y in triples]
+        )
+
+    def operation(self, node: Node, args: Sequence[Any]) -> Any:
         b, op, element = self.b, node.op, self.types[node.kind]
         if op == "constant":
-            return filled(element, node.detail)
+            return filled(element, -node.detail if node.kind == "flag" else node.detail)
+        if op == "finished":
+            return args[0]
         if op == "where":
-            return b.select(*args)
+            return self.where(*args)
         if op == "reinterpret":
             return b.bitcast(args[0], vector(element))
         if op == "cast":  # of an exponent, which is small
@@ -80,7 +117,7 @@ class Vectors:
         real = node.args[0].kind == "real"
         if op in _COMPARISONS:
             on_reals = b.fcmp_unordered if op == "ne" else b.fcmp_ordered
-            return (on_reals if real else b.icmp_signed)(_COMPARISONS[op], *args)
+            return self._flags(on_reals if real else b.icmp_signed, _COMPARISONS[op], *args)
         return getattr(b, _ON_REALS[op] if real else _ON_INTEGERS.get(op, op))(*args)
 
     def combine(self, op: str, so_far: Any, x: Any) -> Any:
@@ -92,10 +129,7 @@ class Vectors:
         """Reduce the lanes to a scalar, by halves."""
         while x.type.count > 1:
             half = x.type.count // 2
-            picks = (
-                ir.Constant(ir.VectorType(I32, half), list(range(i, i + half))) for i in (0, half)
-            )
-            x = self.combine(op, *(self.b.shuffle_vector(x, x, pick) for pick in picks))
+            x = self.combine(op, *(self._lanes(x, x, start, half) for start in (0, half)))
         return self.b.extract_element(x, I32(0))
 
     # Memory. `mask` is None when every lane is live. `offsets` is None for adjacent elements.
