@@ -38,6 +38,9 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         with self.goto_entry_block():
             return self.alloca(element, count)
 
+    def offset(self, pointer: Any, elements: Word) -> Any:
+        return self.gep(pointer, [elements.value])
+
     def words(self, count: Word | int) -> Word:
         """The address of that many words on the stack."""
         return Word(self, self.ptrtoint(self.alloca(I64, self.word(count).value), I64))

@@ -13,17 +13,19 @@ from itertools import count, islice
 from typing import Any, NamedTuple
 
 from xploss._compiler.graph import Node, ordered
-from xploss._kernels.cpu import formats
-from xploss._kernels.cpu.builder import F64, I32, I64, Builder, Word
+from xploss._kernels.cpu import formats, stash
+from xploss._kernels.cpu.builder import F64, I32, Builder, Word
 from xploss._kernels.cpu.phases import phases
-from xploss._kernels.cpu.stash import stash
-from xploss._kernels.cpu.vectors import LANES, Vectors, filled, lane_numbers, stored_type, vector
+from xploss._kernels.cpu.ports import Cursor, Tile
+from xploss._kernels.cpu.vectors import LANES, Vectors, filled, lane_numbers, vector
 from xploss._kernels.kernel import Kernel, Pass, per_row
 from xploss._kernels.layout import Nest, Tiling, ceil_div
 
 _IDENTITY = {"sum": 0.0, "max": -math.inf}
 _RUN = 64
 """Terms that a lane adds up before starting afresh, which bounds the rounding error."""
+STACKED = 64
+"""The longest rows whose values stay on the stack between passes across them."""
 _BATCH = 16
 """Vectors that go through one phase of a loop before the next."""
 
@@ -34,15 +36,10 @@ Access = Callable[..., Any]
 
 class Direction(NamedTuple):
     along: int
-    long: int
-    """Whether every row is at least one vector long."""
-
-
-class _Strides(NamedTuple):
-    inner: Word
-    lane: Word
-    split: Word
-    outer: list[Word]
+    whole: int
+    """Along: whether every row fills a vector. Across: whether each has at most `STACKED`."""
+    alternate: int = 0
+    """A bit for each port in which a vector's elements lie two apart."""
 
 
 def geometry(nest: Nest, tiling: Tiling, splits: Sequence[int]) -> list[int]:
@@ -71,17 +68,13 @@ class Loops:
         self.width, self.height, self.rows, self.blocks, self.tiles = islice(read, 5)
         self.groups, self.tiles_in_group, self.chunk = islice(read, 3)
         self.outer = list(islice(read, kernel.outer_rank))
-        self.strides = [
-            _Strides(next(read), next(read), next(read), list(islice(read, kernel.outer_rank)))
-            for _ in kernel.ports
+        self.ports = [
+            Cursor(self.v, port, arguments[i], read, len(self.outer), direction.alternate >> i & 1 > 0)
+            for i, port in enumerate(kernel.ports)
         ]
-        self.arguments = [arguments[i] for i in range(len(kernel.ports) + len(kernel.numbers))]
-        self.types = [stored_type(port.dtype) for port in kernel.ports]
-        self.bases = [self.arguments[i].pointer(element) for i, element in enumerate(self.types)]
-        self.next_tile = [self.rows * strides.lane for strides in self.strides]
-
-    def _offset(self, pointer: Any, elements: Word) -> Any:
-        return self.b.gep(pointer, [elements.value])
+        first = len(self.ports)
+        self.numbers = {i: arguments[i] for i in range(first, first + len(kernel.numbers))}
+        self.stack: dict[int, Any] = {}
 
     def _accumulator(self, op: str, element: Any) -> Any:
         return self.b.local(filled(element, _IDENTITY[op]))
@@ -94,7 +87,11 @@ class Loops:
     def emit(self) -> None:
         b, ports = self.b, self.kernel.ports
         self.passes, results = self.kernel.lowered(marked=True)
-        self.stashed = stash(self.kernel, self.passes, self.direction.along)
+        if self.direction.whole and not self.direction.along:
+            parked = stash.on_the_stack(self.kernel, self.passes)
+        else:
+            parked = stash.in_the_gradient(self.kernel, self.passes, self.direction.along)
+        self.parked = dict(zip(map(id, self.passes), parked, strict=True))
         with b.range(self.first, self.last) as part:
             split, group = part // self.groups, part % self.groups
             self.length = self.chunk.min(self.width - split * self.chunk)
@@ -114,12 +111,12 @@ class Loops:
                 for port, node in results:
                     if port in totals:
                         wide = formats.resized(b, memo[node], F64)
-                        self._accumulate(*totals[port], wide, self.live)
+                        self._accumulate(*totals[port], wide, self.tile.live)
                     else:
-                        self._tile_access(b.word(0), port, memo[node])
+                        self._column(b.word(0), port, memo[node])
             for port, (op, slot) in totals.items():
                 total = formats.resized(b, self.v.fold(op, b.load(slot)), self.real)
-                b.store(total, self._offset(self.bases[port], part))
+                b.store(total, b.offset(self.ports[port].base, part))
         b.finish()
 
     def _locate(self, tile: Word, split: Word) -> None:
@@ -132,61 +129,18 @@ class Loops:
                 rest //= size
         row = tile * self.rows
         self.count = self.rows.min(self.height - row)
-        self.live, self.full = self.v.first(self.count), self.count == LANES
-        self.pointers = []
-        for base, strides in zip(self.bases, self.strides, strict=True):
-            offset = row * strides.lane + split * strides.split
-            for index, stride in zip(indices, strides.outer, strict=True):
-                offset += index * stride
-            self.pointers.append(self._offset(base, offset))
+        self.tile = Tile(self.v.first(self.count), self.count == LANES)
+        for port in self.ports:
+            port.locate(self.tile, row, split, indices)
 
-    def _move(self, port: int, x: Any, pointer: Any, known: int, stride: Word, mask: Any) -> Any:
-        """Load a vector whose elements are `stride` apart, or store `x` there."""
-        b, v, element = self.b, self.v, self.types[port]
-        if known == 0 and x is None:
-            return v.splat(b.load(pointer))
-        x = x and formats.encode(b, x, self.kernel.ports[port].dtype)
-        if known != 1 and mask is None:
-            return v.store_apart(x, pointer, stride) if x else v.load_apart(pointer, element, stride)
-        offsets = None if known == 1 else b.mul(lane_numbers(I64), v.splat(stride.value))
-        return v.store(x, pointer, offsets, mask) if x else v.load(pointer, element, offsets, mask)
-
-    def _tile_access(self, column: Word, port: int, x: Any = None) -> Any:
-        """One element of every row."""
-        strides, known = self.strides[port], self.kernel.ports[port].lane
-        pointer = self._offset(self.pointers[port], column * strides.inner)
-        move = partial(self._move, port, x, pointer, known, strides.lane)
-        if known == 0 and x is None:
-            return move(None)
-        return self.v.either(self.full, partial(move, None), partial(move, self.live))
-
-    def _row_access(
-        self, starts: list[Any], mask: Any, ahead: bool, column: Word, port: int, x: Any = None
-    ) -> Any:
-        """Neighbours in the row that has these `starts`. With `ahead`, ask for the next tile's."""
-        b, strides, own = self.b, self.strides[port], self.kernel.ports[port]
-        offset = column if own.inner == 1 else column * strides.inner
-        pointer = self._offset(starts[port], offset)
-        if ahead and own.inner == 1 and x is None:
-            self.v.prefetch(self._offset(pointer, self.next_tile[port]))
-        move = partial(self._move, port, pointer=pointer, known=own.inner, stride=strides.inner)
-        if mask is None or not self.direction.long:
-            return move(x, mask=mask)
-        # This vector lies within its row, and masked moves are slow on many processors.
+    def _column(self, column: Word, port: int, x: Any = None) -> Any:
+        """One element of every row. Past the ports, it is on the stack."""
+        if port < len(self.ports):
+            return self.ports[port].across(column, x)
         if x is None:
-            return move(None, mask=None)
-        if own.inner != 1:
-            return move(x, mask=mask)
-        merged = b.select(mask, formats.encode(b, x, own.dtype), move(None, mask=None))
-        return self.v.store(merged, pointer, None, None)
-
-    def _gather(self, labels: Any, port: int) -> Any:
-        """Each row's element at its label."""
-        b, v, strides = self.b, self.v, self.strides[port]
-        rows = b.mul(lane_numbers(I64), v.splat(strides.lane.value))
-        offsets = b.add(rows, b.mul(labels, v.splat(strides.inner.value)))
-        load = partial(v.load, self.pointers[port], self.types[port], offsets)
-        return v.either(self.full, partial(load, None), partial(load, self.live))
+            return self.b.load(self.b.offset(self.stack[port], column))
+        self.stack[port] = self.b.array(x.type, STACKED)
+        return self.b.store(x, self.b.offset(self.stack[port], column))
 
     def _evaluate(self, node: Node, memo: Memo, access: Access, columns: Any) -> Any:
         b, ports, element = self.b, self.kernel.ports, self.v.types[node.kind]
@@ -199,7 +153,7 @@ class Loops:
             if node.kind == "flag":
                 return self.v.compared("!=", x, x.type(None))
             return formats.decode(b, x, dtype, element)
-        number = self.arguments[node.detail].value
+        number = self.numbers[node.detail].value
         if node.kind == "real":
             number = formats.resized(b, b.bitcast(number, F64), element)
         return self.v.splat(number)
@@ -216,22 +170,25 @@ class Loops:
             if node in memo or not per_row(node):
                 continue
             if node.op == "pick":
-                x, labels = node.args[0], memo[node.args[1]]
-                columns = self.b.trunc(labels, vector(I32))
-                memo[node] = self._per_element([x], memo, partial(self._gather, labels), columns)[x]
+                x, label = node.args
+                access: Access = partial(self._picked, memo[label])
+                if label.op == "constant":
+                    access = partial(self._column, self.b.word(label.detail))
+                columns = self.b.trunc(memo[label], vector(I32))
+                memo[node] = self._per_element([x], memo, access, columns)[x]
             else:
-                access = partial(self._tile_access, self.b.word(0))
+                access = partial(self._column, self.b.word(0))
                 memo[node] = self._evaluate(node, memo, access, None)
 
-    def _unstashed(self, one: Pass) -> dict[Node, int]:
-        return self.stashed if one is self.passes[-1] else {}
+    def _picked(self, labels: Any, port: int) -> Any:
+        return self.ports[port].picked(labels)
 
     def _at(self, one: Pass, roots: list[Node], known: Memo, access: Access, column: Word) -> Memo:
         """`roots` for the vector at `column`. `access` takes the column first."""
         b, access = self.b, partial(access, column)
         columns = self.v.splat(b.trunc(column.value, I32))
         columns = b.add(columns, lane_numbers(I32)) if self.direction.along else columns
-        known = known | {node: access(port) for node, port in self._unstashed(one).items()}
+        known = known | {node: access(port) for node, port in self.parked[id(one)].items()}
         return self._per_element(roots, known, access, columns)
 
     def _body(
@@ -248,7 +205,7 @@ class Loops:
     ) -> None:
         """The body for each vector between two columns, in phases if it is long."""
         b, step = self.b, LANES if self.direction.along else 1
-        early = phases(one.roots(), known.keys() | self._unstashed(one).keys())
+        early = phases(one.roots(), known.keys() | self.parked[id(one)].keys())
         if not early:
             with b.range(start, stop, step) as column:
                 self._body(one, known, access, column, slots, None)
@@ -259,14 +216,14 @@ class Loops:
             for nodes in (*early, []):
                 with b.range(0, count) as i:
                     column = first + i * step
-                    given = known | {n: b.load(self._offset(at, i)) for n, at in kept.items()}
+                    given = known | {n: b.load(b.offset(at, i)) for n, at in kept.items()}
                     if not nodes:
                         self._body(one, given, access, column, slots, None)
                         continue
                     memo = self._at(one, nodes, given, access, column)
                     for node in nodes:
                         kept[node] = b.array(memo[node].type, _BATCH)
-                        b.store(memo[node], self._offset(kept[node], i))
+                        b.store(memo[node], b.offset(kept[node], i))
 
     def _sweep(self, one: Pass, known: Memo, access: Access, stop: Word) -> list[Any]:
         """The whole vectors up to the column `stop`. Returns the reductions' accumulators."""
@@ -283,7 +240,7 @@ class Loops:
         return totals
 
     def _across(self, one: Pass, memo: Memo) -> None:
-        slots = self._sweep(one, memo, self._tile_access, self.length)
+        slots = self._sweep(one, memo, self._column, self.length)
         for node, slot in zip(one.reductions, slots, strict=True):
             memo[node] = self.b.load(slot)
 
@@ -291,7 +248,10 @@ class Loops:
         b, v = self.b, self.v
 
         def lane(slot: Any, row: Word) -> Any:
-            return self._offset(b.bitcast(slot, slot.type.pointee.element.as_pointer()), row)
+            return b.offset(b.bitcast(slot, slot.type.pointee.element.as_pointer()), row)
+
+        def access(mask: Any, column: Word, port: int, x: Any = None) -> Any:
+            return self.ports[port].along(mask, bool(self.direction.whole), ahead, column, x)
 
         # Per-row values pass through the stack, where a lane can be addressed.
         spilled = {node: b.local(memo[node]) for node in one.needs}
@@ -302,16 +262,15 @@ class Loops:
         rest = self.length - whole
         with b.range(0, self.count) as row:
             known = {node: v.splat(b.load(lane(slot, row))) for node, slot in spilled.items()}
-            places = zip(self.pointers, self.strides, strict=True)
-            starts = [self._offset(pointer, row * strides.lane) for pointer, strides in places]
-            slots = self._sweep(one, known, partial(self._row_access, starts, None, ahead), whole)
+            for port in self.ports:
+                port.enter(row, self.rows)
+            slots = self._sweep(one, known, partial(access, None), whole)
             with b.if_then(rest > 0):
-                if self.direction.long:  # end the last vector with the row
+                if self.direction.whole:  # end the last vector with the row
                     column, mask = self.length - LANES, b.not_(v.first(b.word(LANES) - rest))
                 else:
                     column, mask = whole, v.first(rest)
-                access = partial(self._row_access, starts, mask, ahead)
-                self._body(one, known, access, column, slots, mask)
+                self._body(one, known, partial(access, mask), column, slots, mask)
             for node, slot, result in zip(one.reductions, slots, results, strict=True):
                 b.store(v.fold(node.op, b.load(slot)), lane(result, row))
         for node, result in zip(one.reductions, results, strict=True):

@@ -1,14 +1,29 @@
-"""Parks an expensive value in the gradient's memory between two passes."""
+"""Parks values between two passes over a row, so that the later one need not compute them again."""
 
 from xploss._compiler.graph import Node, ordered
 from xploss._kernels.kernel import Kernel, Pass, per_row
 
+Parked = list[dict[Node, int]]
+"""For each pass, the values that it can load, with their ports."""
 
-def stash(kernel: Kernel, passes: list[Pass], along: int) -> dict[Node, int]:
-    """Add a store for the costliest summand that the last pass needs again, if it has one.
 
-    Returns the values that the last pass can then load, with their ports.
-    """
+def on_the_stack(kernel: Kernel, passes: list[Pass]) -> Parked:
+    """For short rows: add a store for all that is used again, to ports past the kernel's own."""
+    homes: dict[Node, Pass] = {}
+    ports: dict[Node, int] = {}
+    parked: Parked = []
+    for one in passes:
+        nodes = ordered(one.roots(), lambda node: per_row(node) or node in homes)
+        for node in (node for node in nodes if node in homes and node not in ports):
+            ports[node] = len(kernel.ports) + len(ports)
+            homes[node].stores.append((ports[node], node))
+        parked.append({node: ports[node] for node in nodes if node in homes})
+        homes = {node: one for node in nodes if not per_row(node)} | homes
+    return parked
+
+
+def in_the_gradient(kernel: Kernel, passes: list[Pass], along: int) -> Parked:
+    """Add a store for the costliest summand that the last pass needs again, if it has one."""
     *earlier, last = passes or [Pass([], [], [])]
     ports = [
         index
@@ -25,6 +40,6 @@ def stash(kernel: Kernel, passes: list[Pass], along: int) -> dict[Node, int]:
     ]
     cost, node, one = max(costs, key=lambda entry: entry[0], default=(0, None, last))
     if kernel.in_place or not ports or node is None or cost == 0:
-        return {}
+        return [{} for _ in passes]
     one.stores.append((ports[0], node))
-    return {node: ports[0]}
+    return [*({} for _ in earlier), {node: ports[0]}]

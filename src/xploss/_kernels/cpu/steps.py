@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from xploss._compiler import graph
 from xploss._core.call import ROW
 from xploss._kernels.cpu import jit
-from xploss._kernels.cpu.loops import Direction, Loops, geometry
+from xploss._kernels.cpu.loops import STACKED, Direction, Loops, geometry
 from xploss._kernels.cpu.vectors import LANES
 from xploss._kernels.kernel import STRIDED, Kernel, Port
 from xploss._kernels.layout import SHORT, Dim, Nest, Tiling, ceil_div
@@ -18,6 +18,8 @@ _PART = 1 << 14
 """Elements in a part: enough to hide its set-up, and few enough for threads to end together."""
 _TILE = 1 << 12
 """Elements in a tile, if the rows allow it, so that later passes find it in the L1 cache."""
+_SHORT_ROW = 40
+"""Rows below this length would spend too long on their last vector and their sums."""
 _BAND = 128
 """Rows that a tile sums down a large array, so that its neighbour finds their pages in the TLB."""
 _WORTH_A_THREAD = 1 << 19
@@ -41,17 +43,22 @@ def tile(nest: Nest, alone: bool) -> Tiling:
     inner, lane = nest.inner, nest.lane
     if inner.size < LANES:
         along = not nest.whole_rows and lane.size == 1
+    elif nest.whole_rows and inner.size < _SHORT_ROW:
+        along = False
     else:
         along = inner.pace < lane.pace or lane.size < SHORT // 2
-    longest = _PART if along else _PART // LANES
+    part = min(max(nest.outer_size * lane.size * inner.size // 8 & -_TILE, _TILE), _PART)
+    longest = part if along else _PART // LANES
     if not along and inner.size > 4 * longest and lane.size >= 4 * LANES:
         longest = _BAND
     chunk = inner.size if nest.whole_rows else min(inner.size, longest)
     rows = max(1, min(LANES, _TILE // chunk)) if along else LANES
     blocks = ceil_div(lane.size, rows)
     tiles = blocks * nest.outer_size
-    groups = ceil_div(tiles, max(1, _PART // (rows * chunk)))
-    direction = Direction(along, along and nest.whole_rows)
+    groups = ceil_div(tiles, max(1, part // (rows * chunk)))
+    strides = (inner if along else lane).strides
+    alternate = sum(1 << port for port, stride in enumerate(strides) if stride == 2)
+    direction = Direction(along, nest.whole_rows and (along or chunk <= STACKED), alternate)
     return Tiling(rows, blocks, tiles, groups, chunk, ceil_div(inner.size, chunk), direction)
 
 

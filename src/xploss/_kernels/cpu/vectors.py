@@ -4,7 +4,7 @@ The vectors are explicit, so no heuristic decides whether a loop is vectorised, 
 fast-math flag is needed: sums have one order, and NaN is kept.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -171,20 +171,24 @@ class Vectors:
 
     # Element by element is several times faster than a gather or a scatter on most processors.
 
-    def _each(self, pointer: Any, stride: Word) -> Iterator[tuple[Any, Any]]:
-        for lane in range(LANES):
-            yield I32(lane), pointer
-            pointer = self.b.gep(pointer, [stride.value])
-
-    def load_apart(self, pointer: Any, element: Any, stride: Word) -> Any:
-        x = ir.Constant(vector(element), ir.Undefined)
-        for lane, at in self._each(pointer, stride):
-            x = self.b.insert_element(x, self.b.load(at), lane)
+    def load_each(self, pointers: list[Any]) -> Any:
+        values = [self.b.load(pointer) for pointer in pointers]
+        x = ir.Constant(vector(values[0].type), ir.Undefined)
+        for lane, value in enumerate(values):
+            x = self.b.insert_element(x, value, I32(lane))
         return x
 
-    def store_apart(self, x: Any, pointer: Any, stride: Word) -> None:
-        for lane, at in self._each(pointer, stride):
-            self.b.store(self.b.extract_element(x, lane), at)
+    def store_each(self, x: Any, pointers: list[Any]) -> None:
+        for lane, pointer in enumerate(pointers):
+            self.b.store(self.b.extract_element(x, I32(lane)), pointer)
+
+    def load_alternate(self, pointer: Any, element: Any) -> Any:
+        """Every other element. It reads nothing beyond the last of them."""
+        low, high = (
+            self.load(self.b.gep(pointer, [I64(at)]), element, None, None) for at in (0, LANES - 1)
+        )
+        picked = [*range(0, LANES, 2), *range(LANES + 1, 2 * LANES, 2)]
+        return self.b.shuffle_vector(low, high, ir.Constant(vector(I32), picked))
 
     def prefetch(self, pointer: Any) -> None:
         """For reading, into the L2 cache. Any address is safe."""
