@@ -20,7 +20,7 @@ pytestmark = [
 
 PEER = torch.nn.functional
 LEFT_OUT = {"NLLLoss2d"}  # a deprecated alias
-ON_KERNELS = sorted(CASES.keys() - {"multilabel_margin_loss"})  # which sorts
+ON_KERNELS = sorted(CASES)
 
 
 def sampled(names, default):
@@ -135,7 +135,7 @@ def test_every_call_is_routed_to_the_kernels(name, monkeypatch):
         raise Routed
 
     monkeypatch.setattr("xploss._backends.torch.Runner", stop)
-    monkeypatch.setattr("xploss._backends.torch._RUNNERS", {})
+    monkeypatch.setattr("xploss._backends.recall._KNOWN", {})
     for seed in range(16):
         args, options = drawn(name, seed, torch.float32)
         with pytest.raises(Routed):

@@ -89,13 +89,13 @@ class Workers:
 def _start_torch(rank, folder, lock):
     import torch
 
-    from xploss._kernels import cpu
+    from xploss._compiler import cache
 
-    def in_turn(*arguments, compiled=cpu._compiled):
+    def in_turn(*arguments, binary=cache.binary):
         with lock:  # the first rank compiles a kernel, and the others find it on disk
-            return compiled(*arguments)
+            return binary(*arguments)
 
-    cpu._compiled = in_turn
+    cache.binary = in_turn
     torch.set_num_threads(1)
     os.environ.setdefault("GLOO_SOCKET_IFNAME", loopback())
     torch.distributed.init_process_group(

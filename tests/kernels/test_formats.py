@@ -37,6 +37,11 @@ def test_gradients_are_rounded_to_nearest_even(dtype):
 
 
 def test_the_same_holds_on_a_processor_without_conversion_instructions():
-    code = f"import pytest; raise SystemExit(pytest.main([{__file__!r}, '-k', 'not processor']))"
+    code = f"""
+        import pytest
+        from xploss._kernels.cpu import jit
+        jit.processor = lambda: ("generic", "")
+        raise SystemExit(pytest.main([{__file__!r}, "-k", "not processor"]))
+    """
 
-    assert "passed" in run_python(code, NUMBA_CPU_NAME="generic")
+    assert "passed" in run_python(code)

@@ -77,7 +77,7 @@ def test_xla_calls_the_kernels(layout):
     function, prediction, keywords = build(layout)
     step = jax.jit(jax.grad(lambda x: function(x, **keywords).sum()))
 
-    assert "callback" in step.lower(prediction).as_text()
+    assert "custom_call @xploss_" in step.lower(prediction).as_text()
     check(layout, replace(JAX_JIT, path="numba"))
 
 
@@ -140,13 +140,15 @@ def test_jax_transforms_a_kernel_as_it_does_the_formula(name, large):
 
 
 @pytest.mark.jax
-def test_a_portable_program_can_be_exported(large):
+@pytest.mark.parametrize("engine", ["auto", "portable"])
+def test_an_exported_program_calls_no_kernel(engine, large):
     import jax
 
-    with xploss.engine("portable"):
+    with xploss.engine(engine):
         step = jax.jit(jax.value_and_grad(xploss.softmax_cross_entropy))
         exported = jax.export.export(step)(large[0][0], large[1].astype(np.int32))
 
+    assert "custom_call @xploss_" not in exported.mlir_module()
     expected = xploss.value_and_grad(xploss.softmax_cross_entropy)(large[0][0], large[1])
     assert_all_close(exported.call(large[0][0], large[1].astype(np.int32)), expected)
 

@@ -109,8 +109,8 @@ def test_any_batch_size_shares_one_kernel_with_wide_loads():
 def test_the_catalogue_runs(interpret, every):
     program = f"""
         from tests.support import cases, oracle
-        sample = ("gaussian_crps", "generalized_dice", "multiclass_hinge")
-        chosen = [c for c in cases.FULL if c.definition.fusable and ({every} or c.name in sample)]
+        sample = ("gaussian_crps", "generalized_dice", "multilabel_margin", "d2_quantile")
+        chosen = [c for c in cases.FULL if {every} or c.name in sample]
         for case in chosen:
             if {interpret}:
                 found = case.astype(np.float32).on(BACKEND.value_and_grad)

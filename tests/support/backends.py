@@ -46,8 +46,7 @@ class Backend:
         if self.path == "xla":  # which calls the kernels on large arrays
             assert explanation.path == "xla" or "XLA calls it" in explanation, explanation
         else:
-            sorts = "sorts" in explanation
-            assert explanation.path == ("portable" if sorts else self.path), explanation
+            assert explanation.path == self.path, explanation
         return results[0]
 
     def arrays(self, keywords):

@@ -56,10 +56,10 @@ def test_each_reduction_works_on_dask(da, case, keywords):
 
 
 def test_each_chunk_is_read_once_by_a_kernel(da, monkeypatch):
-    from xploss._kernels.plan import Plan
+    from xploss._backends import kernels
 
-    data, reads, runs, run = offset(1000), Counter(), [], Plan.run
-    monkeypatch.setattr(Plan, "run", lambda *args: runs.append(1) or run(*args))
+    data, reads, runs, run = offset(1000), Counter(), [], kernels.linked
+    monkeypatch.setattr(kernels, "linked", lambda *args: runs.append(1) or run(*args))
 
     def lazy(which):
         def read(block_id):

@@ -29,14 +29,16 @@ _SEEDED: Any = _Seeded()
 def find(values: Iterable[Any]) -> Backend:
     """The backend of the first array that is not NumPy's, or else NumPy."""
     for value in values:
-        if isinstance(value, _NEUTRAL):
+        if (kind := type(value)) is np.ndarray:
             continue
-        if type(value) is Seed:
+        if kind is Seed:
             return _SEEDED  # type: ignore[no-any-return]
         if hasattr(value, "__torch_function__"):
             import xploss._backends.torch as torch  # several times faster than `from`
 
             return torch.TORCH
+        if isinstance(value, _NEUTRAL):
+            continue
         if is_jax_array(value):
             import xploss._backends.jax as jax
 

@@ -174,7 +174,7 @@ class Backend:
                 sizes = [aligned[axis] for axis in call.frame.axes(slots[name].span)]
                 total = self.sum(slopes[i], tuple(a for a, n in enumerate(sizes) if n == 1))
                 slopes[i] = self.xp.reshape(total, operands[name].shape)
-        return Derived(self.checked(call, operands, value), seeds, slopes)
+        return Derived(seeds, [self.checked(call, operands, value), *slopes])
 
     def value_and_grad(
         self, function: Callable[..., Array], arrays: Sequence[Array]

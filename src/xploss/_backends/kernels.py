@@ -8,10 +8,12 @@ from functools import lru_cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from xploss._backends.arrays import ArrayAxes, Arrays
-from xploss._compiler.asides import Pause, pause
+from xploss._compiler.asides import Pause, pause, unrolled
 from xploss._compiler.record import Recording, record
-from xploss._core.call import ENTRIES, Call, Values, Wanted
+from xploss._core.call import ENTRIES, ROW, Call, Values, Wanted
 from xploss._core.types import Array
 from xploss._kernels.plan import Plan, Run, View
 
@@ -36,6 +38,10 @@ def linked(
     return _linked(backend, call, wanted, views, backend.device(arrays[0]), guarded, recording)
 
 
+def _kind(place: Any) -> str:
+    return "cpu" if place is None else str(place.type)
+
+
 @lru_cache(maxsize=1024)
 def _linked(
     backend: Backend,
@@ -47,26 +53,38 @@ def _linked(
     recording: Recording | None,
 ) -> Run:
     recording = recording or record(call, wanted)
+    if pause(recording):
+        recording = unrolled(recording, call.frame.measure("size", ROW), call.dtype)
     if cut := pause(recording):
         before = _linked(backend, call, wanted, views, place, False, cut.before)
         return _paused(backend, call, wanted, place, before, cut)
-    device: Any = import_module(DEVICES[getattr(place, "type", "cpu")][1])
-    run: Run = device.link(Plan(call, wanted, views, device, guarded, recording), backend.memory(place))
+    device: Any = import_module(DEVICES[_kind(place)][1])
+    run: Run = device.link(
+        Plan(call, wanted, views, device, guarded, recording), backend.memory(place)
+    )
     return run
 
 
-def _paused(backend: Backend, call: Call, wanted: Wanted, place: Any, before: Run, cut: Pause) -> Run:
+def _paused(
+    backend: Backend, call: Call, wanted: Wanted, place: Any, before: Run, cut: Pause
+) -> Run:
+    from xploss._backends.numpy import NUMPY  # which is built on this module
+
     frame, (function, role, each) = call.frame, cut.work
-    axes = ArrayAxes(Arrays(backend, call.dtype, place), frame, role)
+    sorter = NUMPY if _kind(place) == "cpu" else backend
+    axes = ArrayAxes(Arrays(sorter, call.dtype, place), frame, role)
     shapes = [frame.aligned(output.span) for output in cut.before.outputs]
     slot = cut.result._replace(shape=frame.aligned(cut.result.span))
     later = call._replace(frame=frame._replace(slots=(*frame.slots, slot)))
     afters: dict[View, Run] = {}
 
     def run(operands: Values, into: Sequence[Array] | None = None) -> Sequence[Array]:
-        arguments = [x.reshape(shape) for x, shape in zip(before(operands), shapes, strict=True)]
-        with backend.quiet():
+        arrays = before(operands)
+        lent = arrays if sorter is backend else map(np.from_dlpack, arrays)
+        arguments = [x.reshape(shape) for x, shape in zip(lent, shapes, strict=True)]
+        with sorter.quiet():
             found = axes.aside(function, *arguments, each=each)
+        found = found if sorter is backend else backend.adopt(found, arrays[0])
         operands, view = operands | {slot.name: found}, backend.view(found)
         if view not in afters:
             afters[view] = linked(backend, later, wanted, operands, recording=cut.after)

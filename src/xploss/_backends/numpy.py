@@ -88,8 +88,8 @@ class NumPy(Backend):
             run = _program(call, operands, Wanted(slopes=tuple(seeds), second=second), checked=True)
             remember(key, run, operands, arguments)
             arguments = operands
-        found = run(arguments)
-        return Derived(_plain(found[0]), seeds, found[1:])
+        value, *slopes = run(arguments)
+        return Derived(seeds, [value if value.ndim else value[()], *slopes])
 
     def summarise(self, definition: Definition, arguments: Values) -> tuple[summaries.Form, Array]:
         call, operands = prepare(self, definition, arguments)
@@ -134,7 +134,7 @@ class Memory:
     """`xploss._kernels.plan.Memory`."""
 
     # NumPy's binary interface puts the address first after the header. `ctypes.data` takes 1 µs.
-    handle, data_at = id, object.__basicsize__
+    handle, data_at = staticmethod(id), object.__basicsize__
 
     def allocator(self, shape: Shape, strides: Shape, dtype: str) -> Callable[[], Array]:
         kind = np.dtype(dtype)
@@ -143,7 +143,7 @@ class Memory:
             return lambda: np.ndarray(shape, kind, pages.raw(size), strides=steps)
         if strides == dense_strides(shape, range(len(shape))):
             return partial(np.empty, shape, kind)
-        return partial(np.ndarray, shape, kind, strides=steps)
+        return lambda: np.ndarray(shape, kind, strides=steps)
 
     def positions(self, count: int) -> Array:
         return np.arange(count, dtype=np.int32)

@@ -13,6 +13,10 @@ from xploss._core.types import Array
 LARGE = 1 << 22
 """Bytes from which results get huge pages. torch's own get 512 times the page faults."""
 
+_HUGE_PAGE = 1 << 21
+_HELD = 1 << 25
+"""Bytes up to which a freed block stays this process's own, as it would with ``malloc``."""
+
 SPARE: deque[mmap.mmap] = deque(maxlen=2)
 """The latest blocks to be freed, which a training loop is about to ask for again."""
 
@@ -26,15 +30,18 @@ if sys.platform == "linux":
         weakref.finalize(owner, _release, block).atexit = False
         return owner[:size]
 
+    def _rounded(size: int) -> int:
+        return size + -size % _HUGE_PAGE
+
     def _mapped(size: int) -> mmap.mmap:
-        block = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+        block = mmap.mmap(-1, _rounded(size), mmap.MAP_PRIVATE)
         with suppress(OSError):  # a kernel without huge pages
             block.madvise(mmap.MADV_HUGEPAGE)
         return block
 
     def _spare(size: int) -> mmap.mmap | None:
         for block in SPARE.copy():
-            if size <= len(block) <= size + size // 8:
+            if size <= len(block) <= _rounded(size + size // 8):
                 with suppress(ValueError):  # another thread took it
                     SPARE.remove(block)
                     return block
@@ -42,7 +49,8 @@ if sys.platform == "linux":
 
     def _release(block: mmap.mmap) -> None:
         with suppress(OSError):
-            block.madvise(mmap.MADV_FREE)  # the system takes it back if memory runs short
+            if len(block) > _HELD:
+                block.madvise(mmap.MADV_FREE)  # the system takes it back if memory runs short
             SPARE.append(block)
 
 else:

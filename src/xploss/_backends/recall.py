@@ -12,6 +12,7 @@ from xploss._core.domains import SPECIAL
 if TYPE_CHECKING:
     from xploss._backends.base import Backend
 
+_PLAIN = frozenset({float, int, bool, str, tuple, type(None)})
 _KNOWN: dict[Any, tuple[Any, dict[str, float]]] = {}
 
 
@@ -21,15 +22,16 @@ def signature(backend: Backend, arguments: Values, key: list[Any]) -> Any:
     It leaves out the value of a float, which may follow a schedule: see `recall`.
     """
     for name, x in arguments.items():
-        kind = type(x)
-        if kind is float or (kind is int and name == "denominator"):
-            key += name, kind, x if x in SPECIAL else None
-        elif x is None or kind is str or kind is int or kind is bool:
-            key += name, kind, x
-        elif kind is tuple and name == "axis":
-            key += name, repr(x)
-        elif layout := backend.layout(x):
+        if (kind := type(x)) not in _PLAIN:
+            if not (layout := backend.layout(x)):
+                return None
             key += name, layout
+        elif kind is float or (kind is int and name == "denominator"):
+            key += name, kind, x if x in SPECIAL else None
+        elif kind is not tuple:
+            key += name, kind, x
+        elif name == "axis":
+            key += name, repr(x)
         else:
             return None
     return tuple(key)

@@ -1,12 +1,15 @@
 """Asks an xploss function for derivatives where the library has no autodiff to ask."""
 
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any, NoReturn
 
 import numpy as np
 
 from xploss._core.call import Values
 from xploss._core.types import Array
+
+_NUMBERS = (int, float, bool, np.float64)
 
 
 class Opaque:
@@ -27,16 +30,16 @@ class Opaque:
 class Seed(Opaque):
     """Passed in place of an argument, to ask for a first or `second` derivative by it."""
 
-    def __init__(self, array: Array, position: int, second: bool) -> None:
-        self.array = np.asarray(float(array)) if isinstance(array, (int, float)) else array
-        self.position, self.second = position, second
+    def __init__(self, array: Array, second: bool) -> None:
+        self.array = np.asarray(float(array)) if type(array) in _NUMBERS else array
+        self.second = second
 
 
 class Derived(Opaque):
-    """What a function returns for seeds: its value, and the derivative by each."""
+    """What a function returns for seeds. `found` is its value, then the derivative by each."""
 
-    def __init__(self, value: Array, seeds: dict[str, Seed], derivatives: Sequence[Array]) -> None:
-        self.value, self.seeds, self.derivatives = value, seeds, derivatives
+    def __init__(self, seeds: dict[str, Seed], found: Sequence[Array]) -> None:
+        self.answer = seeds, found
 
 
 def unseeded(arguments: Values) -> tuple[Values, dict[str, Seed]]:
@@ -51,18 +54,19 @@ def seeded(
     function: Callable[..., Any], arrays: Sequence[Array], second: bool = False
 ) -> tuple[Array, list[Array]]:
     """The value of ``function(*arrays)``, and its derivative by each."""
-    result = function(*[Seed(x, position, second) for position, x in enumerate(arrays)])
+    asked = list(map(Seed, arrays, repeat(second)))
+    result = function(*asked)
     if type(result) is not Derived:
         _not_a_loss(result, second)
-    slopes: list[Array] = [None] * len(arrays)
-    for seed, x in zip(result.seeds.values(), result.derivatives):  # noqa: B905 - it costs time
-        if (earlier := slopes[seed.position]) is not None and second:
-            raise TypeError("hessian_diagonal: one array is passed twice. Pass it once.")
-        slopes[seed.position] = x if earlier is None else x + earlier
-    for slope in slopes:
-        if slope is None:
-            _not_a_loss(result, second)
-    return result.value, slopes
+    seeds, (value, *slopes) = result.answer
+    if (passed := list(seeds.values())) == asked:
+        return value, slopes
+    parts = [[x for x, own in zip(slopes, passed, strict=True) if own is seed] for seed in asked]
+    if not all(parts):
+        _not_a_loss(result, second)
+    if second and len(passed) > len(asked):
+        raise TypeError("hessian_diagonal: one array is passed twice. Pass it once.")
+    return value, [sum(own[1:], own[0]) for own in parts]
 
 
 def _not_a_loss(result: Any, second: bool) -> NoReturn:

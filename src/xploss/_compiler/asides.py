@@ -1,11 +1,37 @@
 """Cuts a graph at work that no kernel can do, such as a sort, so that kernels do the rest."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from xploss._compiler.graph import Aside, ordered, rewrite, source
-from xploss._compiler.record import Output, Recording
-from xploss._core.call import Slot
+from xploss._compiler.graph import Aside, Node, constant, ordered, rewrite, source
+from xploss._compiler.record import Output, Recording, SymbolicAxes, Symbols
+from xploss._core.call import ROW, Pairwise, Slot
+
+_FEW = 64
+"""The longest rows in which comparing every pair beats a sort."""
+
+
+def _replaced(recording: Recording, rule: Callable[[Node, list[Node]], Node | None]) -> Recording:
+    roots = zip(recording.outputs, rewrite(recording.simplified, rule), strict=True)
+    return Recording(tuple(output._replace(node=node) for output, node in roots))
+
+
+@cache
+def unrolled(recording: Recording, length: int, dtype: str) -> Recording:
+    """With its `Pairwise` work written out, if rows of this `length` are short enough."""
+    row = SymbolicAxes(ROW)
+
+    def each(x: Node) -> list[Node]:
+        return [row.pick(x, constant(i, "index")) for i in range(length)]
+
+    def rule(node: Node, args: list[Node]) -> Node | None:
+        work = node.op == "aside" and node.detail.function
+        return (
+            work.by_pairs(Symbols(dtype), row, each, *args) if isinstance(work, Pairwise) else None
+        )
+
+    return _replaced(recording, rule) if length <= _FEW else recording
 
 
 class Pause(NamedTuple):
@@ -25,8 +51,7 @@ def pause(recording: Recording) -> Pause | None:
     if aside is None:
         return None
     found = source(f"aside {id(aside)}", "real", aside.span)  # equal nodes are one object
-    roots = rewrite(recording.simplified, lambda node, _: found if node is aside else None)
-    after = (old._replace(node=new) for old, new in zip(recording.outputs, roots, strict=True))
+    after = _replaced(recording, lambda node, _: found if node is aside else None)
     before = Recording(tuple(Output(arg, arg.span, None) for arg in aside.args))
     result = Slot(found.detail, "real", aside.span, ())
-    return Pause(before, aside.detail, result, Recording(tuple(after)))
+    return Pause(before, aside.detail, result, after)

@@ -7,6 +7,7 @@ definition serves every shape and rank.
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from xploss._core.domains import Domain
@@ -103,6 +104,18 @@ class Axes(Protocol):
         ``function(xp, *xs)`` gets the whole array API, and these axes as one last axis. It keeps
         that axis at size 1, or with `each` at full size.
         """
+
+
+@dataclass(frozen=True)
+class Pairwise:
+    """Work for `Axes.aside` along a row, which a kernel can also do by comparing every pair."""
+
+    sorting: Callable[..., Value]
+    by_pairs: Callable[..., Value]
+    """``by_pairs(xp, row, each, *xs)`` is a formula. ``each(x)`` lists the elements of a row."""
+
+    def __call__(self, xp: Namespace, *xs: Value) -> Value:
+        return self.sorting(xp, *xs)
 
 
 class Space(NamedTuple):

@@ -70,8 +70,9 @@ Run = Callable[..., Sequence[Array]]
 class Memory(Protocol):
     """What the kernels need from an array library."""
 
-    data_at: int | None
-    """The offset of an array's address from its `handle`, or None if the handle is its address."""
+    @property
+    def data_at(self) -> int | None:
+        """Where an array's address lies from its `handle`, or None if that is its address."""
 
     def handle(self, array: Array, /) -> int: ...
 

@@ -133,7 +133,7 @@ def derived(
         if backend.owns(x) and "float" in backend.dtype_name(x):
             slope = xp.astype(slope, x.dtype, copy=False)
         found.append(xp.reshape(slope, shape_of(x) or ()))
-    return Derived(value, seeds, found)
+    return Derived(seeds, [value, *found])
 
 
 def kept(backend: Backend, call: Call, given: Values) -> Array | None:

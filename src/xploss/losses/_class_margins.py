@@ -1,8 +1,8 @@
 """Hinge losses over a class axis. Rivals that tie share the slope."""
 
-from typing import Unpack
+from typing import Any, Unpack
 
-from xploss._core.call import Axes
+from xploss._core.call import Axes, Pairwise
 from xploss._core.domains import UNIT, Domain
 from xploss._core.maths import clip, hinged, peak, ramp, times
 from xploss._core.registry import register
@@ -98,7 +98,10 @@ def categorical_hinge(
 
 def _violations(xp: Namespace, bar: Array, present: Array) -> Array:
     """How many pairs are out of order for each absent class, and minus that for present ones."""
-    order = xp.argsort(bar, axis=-1, stable=True)
+    # A present class has no bar above 0. It goes first in a tie, so a pair on its kink counts.
+    limits = xp.finfo(bar.dtype)
+    lowered = bar * (1.0 + float(limits.eps)) - float(limits.smallest_normal)
+    order = xp.argsort(xp.where(present > 0, lowered, bar), axis=-1, stable=False)
     present = xp.take_along_axis(present, order, axis=-1)
     below = xp.cumulative_sum(present, axis=-1)
     absent = 1.0 - present
@@ -107,12 +110,21 @@ def _violations(xp: Namespace, bar: Array, present: Array) -> Array:
     return xp.take_along_axis(counts, xp.argsort(order, axis=-1, stable=False), axis=-1)
 
 
+def _violations_by_pairs(xp: Namespace, row: Axes, each: Any, bar: Value, present: Value) -> Value:
+    below = sum(other <= bar for other in each(xp.where(present > 0, bar, xp.nan)))
+    above = sum(other >= bar for other in each(xp.where(present > 0, xp.nan, bar)))
+    return xp.where(present > 0, 0.0 - above, below)
+
+
+_VIOLATIONS = Pairwise(_violations, _violations_by_pairs)
+
+
 def _multilabel_margin(xp: Namespace, row: Axes, scores: Value, target: Value) -> Value:
     # The loss is linear in the scores once it is known which pairs are out of order. A sort
     # counts those pairs, so that none is ever formed.
     centre = clip(xp, row.max(xp.where(target > 0, scores, -xp.inf)), -xp.largest, xp.largest)
     bar = (scores - xp.where(centre == -xp.largest, 0.0, centre)) + (1.0 - target)
-    counts = row.aside(_violations, bar, target, each=True)
+    counts = row.aside(_VIOLATIONS, bar, target, each=True)
     return row.sum(times(xp, counts, bar)) / row.size
 
 

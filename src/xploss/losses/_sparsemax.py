@@ -1,10 +1,10 @@
 """Losses whose implied probabilities can be exactly 0, and which then cost exactly nothing."""
 
-from typing import Unpack
+from typing import Any, Unpack
 
-from xploss._core.call import Axes
+from xploss._core.call import Axes, Pairwise
 from xploss._core.domains import BINARY_TARGET
-from xploss._core.maths import clip, times
+from xploss._core.maths import clip, ramp, times
 from xploss._core.registry import register
 from xploss._core.types import Array, ArrayT, ClassOptions, Namespace, Options, Value
 from xploss._patterns import Classes, ClassTarget, Elementwise
@@ -45,9 +45,17 @@ def _lowest_kept(xp: Namespace, logits: Array) -> Array:
     return xp.min(xp.where(kept, ranked, xp.zeros_like(count)), axis=-1, keepdims=True)
 
 
+def _lowest_kept_by_pairs(xp: Namespace, row: Axes, each: Any, logits: Value) -> Value:
+    kept = sum(ramp(xp, other - logits) for other in each(logits)) < 1.0
+    return -row.max(xp.where(kept, -logits, 0.0))
+
+
+_LOWEST_KEPT = Pairwise(_lowest_kept, _lowest_kept_by_pairs)
+
+
 def _multiclass_sparsemax(xp: Namespace, row: Axes, logits: Value, target: ClassTarget) -> Value:
     logits, share = logits - row.max(logits), target.probabilities()
-    kept = ~(logits < row.aside(_lowest_kept, logits))
+    kept = ~(logits < row.aside(_LOWEST_KEPT, logits))
     cut = (row.sum(xp.where(kept, logits, 0.0)) - 1.0) / row.sum(xp.where(kept, 1.0, 0.0))
     error = xp.where(kept, logits - cut, 0.0) - share
     return target.scaled(

@@ -3,6 +3,8 @@
 Where the weight splits exactly at the level, a quantile is halfway between its two neighbours.
 """
 
+import math
+
 import numpy as np
 from array_api_compat import device
 
@@ -27,18 +29,26 @@ def _between(xp: Namespace, ordered: Array, *before: Array) -> Array:
 
 
 def plain_quantile(xp: Namespace, x: Array, level: Array, count: Array) -> Array:
-    level, count = level[..., :1], x.shape[-1] if xp is np else count[..., :1]
+    level = level[..., :1]
+    if xp is np and (level.size == 1 or not np.ptp(level)) and math.isfinite(level.item(0)):
+        return _partitioning(x, level.item(0))
+    count = x.shape[-1] if xp is np else count[..., :1]
     rank = (level.astype(np.float64) if xp is np else level) * count
     ranks = xp.ceil(rank - _SLACK * count) - 1, xp.floor(rank + _SLACK * count)
-    if xp is not np or np.ptp(rank):
-        position = xp.arange(x.shape[-1], dtype=rank.dtype, device=device(x))
-        before = ((position < i) & (position < position[-1]) for i in ranks)
-        return _between(xp, xp.sort(x, axis=-1, stable=False), *before)
-    first, second = (int(np.clip(np.nan_to_num(i.flat[0]), 0, count - 1)) for i in ranks)
+    position = xp.arange(x.shape[-1], dtype=rank.dtype, device=device(x))
+    before = ((position < i) & (position < position[-1]) for i in ranks)
+    return _between(xp, xp.sort(x, axis=-1, stable=False), *before)
+
+
+def _partitioning(x: Array, level: float) -> Array:
+    count = x.shape[-1]
+    ranks = math.ceil((level - _SLACK) * count) - 1, math.floor((level + _SLACK) * count)
+    first, second = (min(max(rank, 0), count - 1) for rank in ranks)
     parted = np.partition(x, second)  # vectorised for one rank, but not for two
-    upper = parted[..., second : second + 1]
-    lower = upper if first == second else parted[..., :second].max(-1, keepdims=True)
-    return _halfway(xp, lower, upper, parted[..., second:].max(-1, keepdims=True))
+    upper, last = parted[..., second : second + 1], parted[..., second:].max(-1, keepdims=True)
+    if first == second:
+        return np.where(np.isnan(last), last, upper)
+    return _halfway(np, parted[..., :second].max(-1, keepdims=True), upper, last)
 
 
 def _sorting(xp: Namespace, x: Array, level: Array, weight: Array) -> Array:

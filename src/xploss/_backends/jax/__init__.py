@@ -144,11 +144,11 @@ _linear = jax.jit(run_linear, static_argnums=(0, 1))
 def _route(call: Call, operands: Values, plain: bool) -> tuple[str, str]:
     if plain:
         return "xla", "XLA fuses the formula and JAX's autodiff"
-    if host.suits(call, operands):
-        return "numba", "XLA calls it on CPU arrays, for all but a plain sum"
     reason = "XLA fuses the formula and its recorded derivative"
     if pallas.suits(call, operands):
         reason += ", with a Pallas kernel on the GPU for the gradient by the prediction"
+    elif host.suits(call, operands):
+        return "numba", "XLA calls it on CPU arrays, for all but a plain sum"
     return "xla", reason
 
 

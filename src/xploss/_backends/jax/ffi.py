@@ -53,7 +53,7 @@ def _emit_handler(module: Any, name: str) -> None:
 
 @cache
 def _target(kernels: tuple[str, ...]) -> str:
-    """Its name follows from its code, so JAX's persistent cache may keep a program that calls it."""
+    """Its name follows from its code, so JAX's persistent cache may keep its callers."""
     handler = jit.load("XLA's handler", _emit_handler, __file__)
     (spread, team), count = threads.symbols(), allowed_threads()
 

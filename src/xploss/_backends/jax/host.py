@@ -36,10 +36,13 @@ _SWEEP.def_impl(lambda *arrays, formula, **_: formula(*arrays))
 _SWEEP.def_abstract_eval(lambda *_, blanks, **__: [jax.core.ShapedArray(*x) for x in blanks])
 
 
-def _lower(context: Any, *arrays: Any, kernels: Any, formula: Any, blanks: Any) -> Any:
+def stays_here(context: Any) -> bool:
     module = context.module_context
-    here = tuple(module.platforms) == ("cpu",) and not module.lowering_parameters.for_export
-    return mlir.lower_fun(kernels if here else formula)(context, *arrays)
+    return tuple(module.platforms) == ("cpu",) and not module.lowering_parameters.for_export
+
+
+def _lower(context: Any, *arrays: Any, kernels: Any, formula: Any, blanks: Any) -> Any:
+    return mlir.lower_fun(kernels if stays_here(context) else formula)(context, *arrays)
 
 
 mlir.register_lowering(_SWEEP, _lower)
@@ -57,11 +60,12 @@ def suits(call: Call, operands: Values) -> bool:
 
 
 def _serves(call: Call, wanted: Wanted) -> bool:
-    """XLA sums plain arithmetic as it goes, as fast as a kernel."""
+    """XLA fuses plain arithmetic, and one sum of it, with whatever makes its operands."""
     if wanted.slopes:
         return set(wanted.slopes) <= call.frame.dense()
     nodes = ordered(record(call, wanted).simplified)
-    return any(node.span & BATCH and node.op not in (*ARITHMETIC, "input") for node in nodes)
+    wide = [node.op for node in nodes if any(arg.span & BATCH for arg in node.args)]
+    return not set(wide) <= {*ARITHMETIC, "sum"} or wide.count("sum") > 1
 
 
 def aligned(call: Call, wanted: Wanted, outputs: list[Array]) -> list[Array]:
@@ -73,7 +77,9 @@ def aligned(call: Call, wanted: Wanted, outputs: list[Array]) -> list[Array]:
 @cache
 def _widened(recording: Recording, names: frozenset[str]) -> Recording:
     """With the slopes by `names` in the working precision."""
-    return Recording(tuple(x._replace(like=None) if x.like in names else x for x in recording.outputs))
+    return Recording(
+        tuple(x._replace(like=None) if x.like in names else x for x in recording.outputs)
+    )
 
 
 def evaluate(

@@ -125,7 +125,9 @@ class Torch(Sharding):
             note(call.definition.name, "portable", reason)
             return False
         kind = operands[call.frame.slots[0].name].device.type
-        note(call.definition.name, kernels.DEVICES[kind][0], f"the tensors are plain {kind} tensors")
+        note(
+            call.definition.name, kernels.DEVICES[kind][0], f"the tensors are plain {kind} tensors"
+        )
         return True
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:

@@ -2,7 +2,7 @@
 
 Dynamo sees one operator, which spares it tracing and guarding all of xploss. That operator
 expands to the formula, which Inductor fuses with its neighbours. On large CPU tensors it
-expands to an opaque operator instead, whose kernels are several times faster.
+expands to a pair of opaque operators instead, whose kernels are several times faster.
 """
 
 import ast
@@ -19,6 +19,7 @@ from torch.autograd.function import once_differentiable
 from xploss._backends import find, kernels
 from xploss._backends.base import KERNEL_DTYPES
 from xploss._backends.prepare import check_number, is_setting, prepare
+from xploss._backends.torch.fused import scaled
 from xploss._backends.torch.gate import compiles_plainly
 from xploss._compiler.cache import digest
 from xploss._core.call import Call, Definition, Values, Wanted
@@ -86,74 +87,98 @@ def _expand(text: str, tensors: list[Tensor]) -> Tensor:
     if not readable or math.prod(call.frame.shape) < _LARGE:
         return backend.formula(call, operands)
     by = [i for i, x in enumerate(tensors) if x.requires_grad and torch.is_grad_enabled()]
-    # A 16-bit gradient must be rounded once, after its factor is known.
-    early = not call.frame.extent(call.frame.result) and all(tensors[i].itemsize > 2 for i in by)
-    return _Swept.apply(text, by, early, *tensors)
+    return _Swept.apply(text, by, *tensors)
 
 
 class _Swept(torch.autograd.Function):  # type: ignore[misc]
-    """With `early`, the forward sweep writes the gradient, as in eager mode."""
+    """A scalar's forward sweep writes its gradient too, as in eager mode.
+
+    An operator may not return its input, so the gradient passes the compiler by: it hangs on
+    the storage of a *ticket*, and is computed again if the ticket has lost it.
+    """
 
     @staticmethod
-    def forward(ctx: Any, text: str, by: list[int], early: bool, *tensors: Tensor) -> Tensor:
-        value, *slopes = _sweep(text, tensors, by if early else [], None)
-        ctx.save_for_backward(*(slopes if early else tensors))
-        ctx.state = text, by, early, len(tensors)
+    def forward(ctx: Any, text: str, by: list[int], *tensors: Tensor) -> Tensor:
+        value, ticket = _value(text, tensors, by)
+        ctx.save_for_backward(ticket, *tensors)
+        ctx.text, ctx.by = text, by
         return value
 
     @staticmethod
     @once_differentiable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        (text, by, early, count), saved = ctx.state, ctx.saved_tensors
-        found = [x * upstream for x in saved] if early else _sweep(text, saved, by, upstream)
-        slopes = dict(zip(by, found, strict=True))
-        return None, None, None, *[slopes.get(i) for i in range(count)]
+        ticket, *tensors = ctx.saved_tensors
+        found = _slopes(ctx.text, tensors, ctx.by, upstream.resolve_neg(), ticket)
+        slopes = dict(zip(ctx.by, found, strict=True))
+        return None, None, *[slopes.get(i) for i in range(len(tensors))]
 
 
-def _blanks(
-    text: str, tensors: list[Tensor], by: list[int], upstream: Tensor | None, device: Any = None
-) -> list[Tensor]:
-    """The value unless there is an `upstream`, then the slopes."""
-    slopes = [torch.empty_like(tensors[i], device=device) for i in by]
-    if upstream is not None:
-        return slopes
-    call = _prepared(text, tensors)[0]
-    shape, options = call.frame.extent(call.frame.result), {"dtype": getattr(torch, call.dtype)}
-    if len(shape) == tensors[0].ndim:
-        return [torch.empty_like(tensors[0], device=device, **options), *slopes]
-    return [tensors[0].new_empty(shape, device=device, **options), *slopes]
+def _blank_value(text: str, tensors: list[Tensor], *_: Any) -> list[Tensor]:
+    call, first = _prepared(text, tensors)[0], tensors[0]
+    shape, dtype = call.frame.extent(call.frame.result), getattr(torch, call.dtype)
+    like = len(shape) == first.ndim
+    value = torch.empty_like(first, dtype=dtype) if like else first.new_empty(shape, dtype=dtype)
+    return [value, first.new_empty(1)]
+
+
+def _blank_slopes(text: str, tensors: list[Tensor], by: list[int], *_: Any) -> list[Tensor]:
+    return [torch.empty_like(tensors[i]) for i in by]
 
 
 def _link(text: str, tensors: list[Tensor], by: list[int], upstream: Tensor | None) -> Any:
     call, operands, names = _prepared(text, tensors)
-    wanted = Wanted(upstream is None, tuple(names[i] for i in by), upstream is not None)
+    forward = upstream is None
+    by = [] if forward and call.frame.extent(call.frame.result) else by
+    wanted = Wanted(forward, tuple(names[i] for i in by), not forward)
     numbers = {name: x for name, x in operands.items() if name not in names}
     run = kernels.linked(find(tensors), call, wanted, operands | {"upstream": upstream})
-    return run, names, numbers, _blanks(text, tensors, by, upstream, "meta")
+    blanks = _blank_value(text, tensors)[:forward] + _blank_slopes(text, tensors, by)
+    return run, names, numbers, [blank.stride() for blank in blanks]
 
 
-def _compute(
-    text: str, tensors: list[Tensor], by: list[int], upstream: Tensor | None
-) -> list[Tensor]:
+def _sweep(text: str, tensors: list[Tensor], by: list[int], upstream: Any = None) -> list[Tensor]:
+    """The slopes, after the value unless there is an `upstream`."""
     given = tensors if upstream is None else [*tensors, upstream]
     key = text, *by, torch.get_default_dtype(), *[(x.shape, x.stride(), x.dtype) for x in given]
     if (known := _LINKED.get(key)) is None:
         if len(_LINKED) >= 1024:
             _LINKED.clear()
         known = _LINKED[key] = _link(text, tensors, by, upstream)
-    run, names, numbers, blanks = known
+    run, names, numbers, promised = known
     found = run(dict(zip(names, tensors, strict=True), upstream=upstream, **numbers))
-    return [  # with the strides that the compiler was told
-        x if x.stride() == blank.stride() else torch.empty_like(blank, device="cpu").copy_(x)
-        for x, blank in zip(found, blanks, strict=True)
+    return [
+        x if x.stride() == strides else x.new_empty_strided(x.shape, strides).copy_(x)
+        for x, strides in zip(found, promised, strict=True)
     ]
 
 
+def _compute_value(text: str, tensors: list[Tensor], by: list[int]) -> list[Tensor]:
+    (value, *slopes), ticket = _sweep(text, tensors, by), tensors[0].new_empty(1)
+    if slopes:
+        ticket.untyped_storage().slopes = slopes
+    return [value, ticket]
+
+
+def _compute_slopes(
+    text: str, tensors: list[Tensor], by: list[int], upstream: Tensor, ticket: Tensor
+) -> list[Tensor]:
+    slopes = vars(ticket.untyped_storage()).pop("slopes", None)
+    return scaled(slopes, upstream, True) or _sweep(text, tensors, by, upstream)
+
+
 _LINKED: dict[Any, Any] = {}
-_SCHEMA = "(str text, Tensor[] tensors, int[] by, Tensor? upstream) -> Tensor[]"
-torch.library.define("xploss::sweep", _SCHEMA)
-torch.library.impl("xploss::sweep", "cpu", _compute)
-torch.library.register_fake("xploss::sweep", _blanks)
+
+
+def _operator(name: str, more: str, compute: Any, blank: Any) -> Any:
+    schema = f"(str text, Tensor[] tensors, int[] by{more}) -> Tensor[]"
+    torch.library.define(f"xploss::{name}", schema)
+    torch.library.impl(f"xploss::{name}", "cpu", compute)
+    torch.library.register_fake(f"xploss::{name}", blank)
+    return getattr(torch.ops.xploss, name).default
+
+
+_value = _operator("value", "", _compute_value, _blank_value)
+_slopes = _operator("slopes", ", Tensor upstream, Tensor ticket", _compute_slopes, _blank_slopes)
 torch.library.define("xploss::call", "(str text, Tensor[] tensors) -> Tensor")
 torch.library.impl("xploss::call", "CompositeImplicitAutograd", _expand)
-_sweep, _call = torch.ops.xploss.sweep.default, torch.ops.xploss.call.default
+_call = torch.ops.xploss.call.default

@@ -33,10 +33,6 @@ class Runner:
         self.get_slopes = getter(self.slopes)
         self.on_cpu = kernels.DEVICES[first.device.type][0] == "numba"
         self.is_scalar = not frame.extent(frame.result)
-        # A 16-bit gradient must be rounded once, after the factor: it may be a loss scale.
-        self.rescales = all(operands[name].dtype.itemsize > 2 for name in self.slopes) and (
-            self.on_cpu or first.numel() < _SMALL
-        )
         self.backwards: dict[Any, Run] = {}
         self._forwards: list[Run | None] = [None, None]
 
@@ -66,6 +62,16 @@ def unserved(operands: Values, differentiable: Collection[str]) -> str:
     return f"{others[0]} requires a gradient" if others else ""
 
 
+def scaled(slopes: Any, upstream: Array, on_cpu: bool) -> list[Array] | None:
+    """The forward sweep's gradients times `upstream`, or None if a kernel has to find them."""
+    if not slopes or (on_cpu and upstream.item() == 1):
+        return slopes  # type: ignore[no-any-return]
+    # A 16-bit gradient must be rounded once, after the factor: it may be a loss scale.
+    if all(x.itemsize > 2 for x in slopes) and (on_cpu or slopes[0].numel() < _SMALL):
+        return [slope.mul_(upstream) for slope in slopes]
+    return None
+
+
 class XplossKernel(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, job: tuple[Runner, Values], *_: Array) -> Array:
@@ -82,11 +88,8 @@ class XplossKernel(torch.autograd.Function):  # type: ignore[misc]
         runner, numbers, slopes = ctx.state
         ctx.state = runner, numbers, None  # autograd takes the buffers over: never give them twice
         plain = gate.is_plain_backward(upstream)
-        if plain and slopes:
-            if runner.on_cpu and upstream.item() == 1:
-                return None, *slopes
-            if runner.rescales:
-                return None, *[slope.mul_(upstream) for slope in slopes]
+        if plain and (found := scaled(slopes, upstream, runner.on_cpu)):
+            return None, *found
 
         call, wanted = runner.call, Wanted(False, runner.slopes, upstream=True)
         operands = dict(zip(runner.tensors + runner.numbers, (*saved, *numbers), strict=True))

@@ -21,7 +21,7 @@ _PROCESS = os.getpid()
 def _openmp() -> int:
     """The entry to torch's own threads, which spin between its operations, or 0 if it has none."""
     entry = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-    return ctypes.cast(entry, ctypes.c_void_p).value or 0
+    return ctypes.cast(entry or 0, ctypes.c_void_p).value or 0
 
 
 class Memory:

@@ -47,7 +47,6 @@ def translate(module: Any) -> bytes:
     machine = _machine()
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     parsed = binding.parse_assembly(str(module))
-    parsed.verify()
     # The code is explicit. LLVM's full pipeline would take longer to make it slower.
     passes = binding.create_new_module_pass_manager()
     passes.add_sroa_pass()

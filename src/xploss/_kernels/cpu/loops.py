@@ -69,12 +69,14 @@ class Loops:
         self.groups, self.tiles_in_group, self.chunk = islice(read, 3)
         self.outer = list(islice(read, kernel.outer_rank))
         self.ports = [
-            Cursor(self.v, port, arguments[i], read, len(self.outer), direction.alternate >> i & 1 > 0)
+            Cursor(self.v, port, arguments[i], read, len(self.outer), direction.alternate >> i & 1)
             for i, port in enumerate(kernel.ports)
         ]
         first = len(self.ports)
         self.numbers = {i: arguments[i] for i in range(first, first + len(kernel.numbers))}
         self.stack: dict[int, Any] = {}
+        self.resized = self.b.words(1)
+        self.resized[0] = 0
 
     def _accumulator(self, op: str, element: Any) -> Any:
         return self.b.local(filled(element, _IDENTITY[op]))
@@ -128,8 +130,12 @@ class Loops:
                 indices.insert(0, rest % size)
                 rest //= size
         row = tile * self.rows
-        self.count = self.rows.min(self.height - row)
-        self.tile = Tile(self.v.first(self.count), self.count == LANES)
+        count = self.rows.min(self.height - row)
+        self.tile = Tile(count, self.v.first(count))
+        with self.b.if_then(self.b.not_(self.resized[0] == count), likely=False):
+            self.resized[0] = count
+            for port in self.ports:
+                port.resize(count)
         for port in self.ports:
             port.locate(self.tile, row, split, indices)
 
@@ -250,8 +256,8 @@ class Loops:
         def lane(slot: Any, row: Word) -> Any:
             return b.offset(b.bitcast(slot, slot.type.pointee.element.as_pointer()), row)
 
-        def access(mask: Any, column: Word, port: int, x: Any = None) -> Any:
-            return self.ports[port].along(mask, bool(self.direction.whole), ahead, column, x)
+        def access(move: Any, **how: Any) -> Access:
+            return lambda column, port, x=None: move(self.ports[port], column, x, **how)
 
         # Per-row values pass through the stack, where a lane can be addressed.
         spilled = {node: b.local(memo[node]) for node in one.needs}
@@ -260,17 +266,18 @@ class Loops:
         ahead = len(self.passes) > 1 and one is self.passes[1]
         whole = self.length & -LANES
         rest = self.length - whole
-        with b.range(0, self.count) as row:
+        with b.range(0, self.tile.rows) as row:
             known = {node: v.splat(b.load(lane(slot, row))) for node, slot in spilled.items()}
             for port in self.ports:
                 port.enter(row, self.rows)
-            slots = self._sweep(one, known, partial(access, None), whole)
+            slots = self._sweep(one, known, access(Cursor.along, ahead=ahead), whole)
             with b.if_then(rest > 0):
                 if self.direction.whole:  # end the last vector with the row
                     column, mask = self.length - LANES, b.not_(v.first(b.word(LANES) - rest))
+                    last = access(Cursor.along, ahead=ahead, mask=mask)
                 else:
-                    column, mask = whole, v.first(rest)
-                self._body(one, known, partial(access, mask), column, slots, mask)
+                    column, mask, last = whole, v.first(rest), access(Cursor.ending, count=rest)
+                self._body(one, known, last, column, slots, mask)
             for node, slot, result in zip(one.reductions, slots, results, strict=True):
                 b.store(v.fold(node.op, b.load(slot)), lane(result, row))
         for node, result in zip(one.reductions, results, strict=True):

@@ -1,21 +1,20 @@
 """Moves vectors between a kernel's arrays and its registers, one tile at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
 from xploss._kernels.cpu import formats
 from xploss._kernels.cpu.builder import I64, Builder, Word
-from xploss._kernels.cpu.vectors import LANES, Vectors, lane_numbers, stored_type
+from xploss._kernels.cpu.vectors import LANES, Vectors, stored_type
 from xploss._kernels.kernel import Port
 
 
 class Tile(NamedTuple):
+    rows: Word
     live: Any
     """The mask of the lanes that have a row."""
-    full: Any
-    """Whether all do."""
 
 
 class Cursor:
@@ -23,16 +22,27 @@ class Cursor:
 
     `strides` yields the port's strides: inner, lane, split, and then `rank` outer ones. With
     `alternate`, a vector's elements are known to lie two apart.
+
+    Elements that are not adjacent move one by one, which beats a gather or a scatter on most
+    processors. Lanes past the end then repeat the last element's address.
     """
 
     def __init__(
-        self, v: Vectors, port: Port, base: Word, strides: Iterator[Word], rank: int, alternate: bool
+        self, v: Vectors, port: Port, base: Word, strides: Iterator[Word], rank: int, alternate: int
     ) -> None:
         self.b: Builder = v.b
         self.v, self.port, self.alternate = v, port, alternate
         self.element = stored_type(port.dtype)
+        self.masks = port.dtype[-2:] in ("32", "64")  # x86 has no masked moves for narrower ones
         self.base = base.pointer(self.element)
         self.inner, self.lane, self.split, *self.outer = islice(strides, 3 + rank)
+        self.step = 1 if port.inner == 1 else self.inner
+        self.offsets = self.b.words(LANES)
+
+    def resize(self, count: Word) -> None:
+        """Prepare for tiles of `count` rows."""
+        with self.b.range(0, LANES) as lane:
+            self.offsets[lane] = lane.min(count - 1) * self.lane
 
     def locate(self, tile: Tile, row: Word, split: Word, indices: list[Word]) -> None:
         offset = row * self.lane + split * self.split
@@ -40,70 +50,70 @@ class Cursor:
             offset += index * stride
         self.tile, self.start = tile, self.b.offset(self.base, offset)
 
-    def _move(self, x: Any, pointer: Any, known: int, stride: Word, mask: Any) -> Any:
-        b, v, element = self.b, self.v, self.element
-        if known == 0 and x is None:
-            return v.splat(b.load(pointer))
-        if x is not None:
-            x = formats.encode(b, x, self.port.dtype)
-        if known != 1 and mask is None:
-            pointers = [pointer]
-            while len(pointers) < LANES:
-                pointers.append(b.offset(pointers[-1], stride))
-            if x is not None:
-                return v.store_each(x, pointers)
-            return v.load_alternate(pointer, element) if self.alternate else v.load_each(pointers)
-        offsets = None if known == 1 else b.mul(lane_numbers(I64), v.splat(stride.value))
-        if x is not None:
-            return v.store(x, pointer, offsets, mask)
-        return v.load(pointer, element, offsets, mask)
+    def _each(self, pointer: Any, offsets: Iterable[Word], x: Any) -> Any:
+        pointers = [self.b.offset(pointer, offset) for offset in offsets]
+        return self.v.load_each(pointers) if x is None else self.v.store_each(x, pointers)
+
+    def _apart(self, pointer: Any, stride: Word, x: Any) -> Any:
+        pointers = list(accumulate([stride] * (LANES - 1), self.b.offset, initial=pointer))
+        return self.v.load_each(pointers) if x is None else self.v.store_each(x, pointers)
+
+    def _adjacent(self, pointer: Any, mask: Any, x: Any) -> Any:
+        if x is None:
+            return self.v.load(pointer, self.element, mask)
+        return self.v.store(x, pointer, mask)
+
+    def _encoded(self, x: Any) -> Any:
+        return None if x is None else formats.encode(self.b, x, self.port.dtype)
 
     def across(self, column: Word, x: Any = None) -> Any:
         """One element of every row."""
-        pointer = self.b.offset(self.start, column * self.inner)
-        move = partial(self._move, x, pointer, self.port.lane, self.lane)
+        v, pointer, x = self.v, self.b.offset(self.start, column * self.inner), self._encoded(x)
         if self.port.lane == 0 and x is None:
-            return move(None)
-        return self.v.either(self.tile.full, partial(move, None), partial(move, self.tile.live))
+            return v.splat(self.b.load(pointer))
+        part = partial(self._each, pointer, (self.offsets[lane] for lane in range(LANES)), x)
+        if self.port.lane == 1:
+            whole = partial(self._adjacent, pointer, None, x)
+            part = partial(self._adjacent, pointer, self.tile.live, x) if self.masks else part
+        elif self.alternate and x is None:
+            whole = partial(v.load_alternate, pointer, self.element)
+        else:
+            whole = partial(self._apart, pointer, self.lane, x)
+        return v.either(self.tile.rows == LANES, whole, part)
 
     def picked(self, labels: Any) -> Any:
         """Each row's element at its label."""
-        b, v = self.b, self.v
-
-        def each() -> Any:
-            rows, pointers = self.start, []
-            for lane in range(LANES):
-                label = Word(b, b.extract_element(labels, I64(lane)))
-                pointers.append(b.offset(rows, label if self.port.inner == 1 else label * self.inner))
-                rows = b.offset(rows, self.lane)
-            return v.load_each(pointers)
-
-        def live() -> Any:
-            rows = b.mul(lane_numbers(I64), v.splat(self.lane.value))
-            offsets = b.add(rows, b.mul(labels, v.splat(self.inner.value)))
-            return v.load(self.start, self.element, offsets, self.tile.live)
-
-        return v.either(self.tile.full, each, live)
+        b, offsets = self.b, []
+        for lane in range(LANES):
+            label = Word(b, b.extract_element(labels, I64(lane)))
+            offsets.append(self.offsets[lane] + label * self.step)
+        return self._each(self.start, offsets, None)
 
     def enter(self, row: Word, rows: Word) -> None:
         """Point at one of the tile's `rows`, for `along`."""
         self.row = self.b.offset(self.start, row * self.lane)
         self.next_tile = rows * self.lane
 
-    def along(self, mask: Any, inside: bool, ahead: bool, column: Word, x: Any = None) -> Any:
-        """Neighbours in the row. With `ahead`, also ask for the next tile's.
+    def along(self, column: Word, x: Any = None, *, ahead: bool, mask: Any = None) -> Any:
+        """Neighbours, all in the row. It stores where `mask` says, and `ahead` fetches early."""
+        b, v, known = self.b, self.v, self.port.inner
+        pointer = b.offset(self.row, column * self.step)
+        if x is None and known == 0:
+            return v.splat(b.load(pointer))
+        if x is None and known == 1 and ahead:
+            v.prefetch(b.offset(pointer, self.next_tile))
+        if x is None and self.alternate:
+            return v.load_alternate(pointer, self.element)
+        x = self._encoded(x)
+        if x is not None and mask is not None:  # masked stores are slow on many processors
+            x = b.select(mask, x, self.along(column, ahead=False))
+        if known == 1:
+            return self._adjacent(pointer, None, x)
+        return self._apart(pointer, self.inner, x)
 
-        `inside` says that the lanes outside `mask` lie in the row too.
-        """
-        b, known = self.b, self.port.inner
-        pointer = b.offset(self.row, column if known == 1 else column * self.inner)
-        if ahead and known == 1 and x is None:
-            self.v.prefetch(b.offset(pointer, self.next_tile))
-        move = partial(self._move, pointer=pointer, known=known, stride=self.inner)
-        if mask is None or not inside or (x is not None and known != 1):
-            return move(x, mask=mask)
-        found = move(None, mask=None)  # masked moves are slow on many processors
-        if x is None:
-            return found
-        merged = b.select(mask, formats.encode(b, x, self.port.dtype), found)
-        return self.v.store(merged, pointer, None, None)
+    def ending(self, column: Word, x: Any = None, *, count: Word) -> Any:
+        """The row's last `count` elements, which do not fill a vector."""
+        pointer, x = self.b.offset(self.row, column * self.inner), self._encoded(x)
+        if self.port.inner == 1 and self.masks:
+            return self._adjacent(pointer, self.v.first(count), x)
+        return self._each(pointer, ((count - 1).min(i) * self.inner for i in range(LANES)), x)

@@ -11,6 +11,7 @@ import struct
 from collections.abc import Sequence
 from functools import cache
 from itertools import chain
+from operator import call
 from typing import Any, NamedTuple
 
 from xploss._core.call import Values
@@ -114,16 +115,17 @@ def link(plan: Plan, memory: Memory) -> Run:
     pack = struct.Struct(f"qq{8 * FIRST_ARRAY}x{arrays}Q{kinds}{scratch}x").pack
     get_operands, get_numbers, handle = getter(operands), getter(numbers), memory.handle
     allocators = [memory.allocator(*plan.buffers[key]) for key in plan.results]
-    given, overwrites = plan.given(memory), plan.results != plan.outputs
+    given = plan.given(memory)
 
     def run(operands: Values, into: Sequence[Array] | None = None) -> Sequence[Array]:
-        results = into or [allocate() for allocate in allocators]
+        results = into or list(map(call, allocators))
         found = get_operands(operands | given if given else operands)
         count, lent = memory.threads() if threaded else (1, 0)
-        addresses = map(handle, (*found, *results))
-        entry(fixed, pack(count, lent or team, *addresses, *get_numbers(operands)))
-        if overwrites:
-            return getter(plan.outputs)(operands | dict(zip(plan.results, results, strict=True)))
+        words = map(handle, (*found, *results))
+        entry(fixed, pack(count, lent or team, *words, *get_numbers(operands)))
         return results
 
-    return run
+    def in_place(operands: Values) -> Sequence[Array]:
+        return getter(plan.outputs)(operands | dict(zip(plan.results, run(operands), strict=True)))
+
+    return run if plan.results == plan.outputs else in_place

@@ -12,13 +12,17 @@ def on_the_stack(kernel: Kernel, passes: list[Pass]) -> Parked:
     homes: dict[Node, Pass] = {}
     ports: dict[Node, int] = {}
     parked: Parked = []
+
+    def is_known(node: Node) -> bool:
+        return per_row(node) or node in homes
+
     for one in passes:
-        nodes = ordered(one.roots(), lambda node: per_row(node) or node in homes)
+        nodes = ordered(one.roots(), is_known)
         for node in (node for node in nodes if node in homes and node not in ports):
             ports[node] = len(kernel.ports) + len(ports)
             homes[node].stores.append((ports[node], node))
         parked.append({node: ports[node] for node in nodes if node in homes})
-        homes = {node: one for node in nodes if not per_row(node)} | homes
+        homes |= {node: one for node in nodes if not is_known(node)}
     return parked
 
 

@@ -4,7 +4,9 @@ The vectors are explicit, so no heuristic decides whether a loop is vectorised, 
 fast-math flag is needed: sums have one order, and NaN is kept.
 """
 
+import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from llvmlite import ir
 
 from xploss._compiler.graph import Node
 from xploss._kernels.cpu import jit
-from xploss._kernels.cpu.builder import F32, F64, I1, I8, I16, I32, I64, Builder, Word
+from xploss._kernels.cpu.builder import F32, F64, I8, I16, I32, I64, Builder, Word
 
 LANES = 16
 """The same on every processor. LLVM splits a vector into as many registers as it takes."""
@@ -40,11 +42,22 @@ def vector(element: Any) -> Any:
 
 
 def filled(element: Any, value: float) -> Any:
+    return _filled(element, value, math.copysign(1, value))
+
+
+@cache
+def _filled(element: Any, value: float, _: float) -> Any:
+    """Kept, because a constant remembers its text. The sign tells 0 from -0."""
     return ir.Constant(vector(element), [ir.Constant(element, value)] * LANES)
 
 
+@cache
+def _numbers(element: Any, start: int, count: int) -> Any:
+    return ir.Constant(ir.VectorType(element, count), list(range(start, start + count)))
+
+
 def lane_numbers(element: Any) -> Any:
-    return ir.Constant(vector(element), [ir.Constant(element, i) for i in range(LANES)])
+    return _numbers(element, 0, LANES)
 
 
 def _suffix(element: Any) -> str:
@@ -59,6 +72,7 @@ class Vectors:
         features = jit.processor()[1].split(",")
         width = 512 if "+avx512f" in features else 256 if "+avx2" in features else 128
         self.register = width // bits.width
+        self._joined: dict[Any, list[Any]] = {}
 
     def splat(self, scalar: Any) -> Any:
         empty = ir.Constant(vector(scalar.type), ir.Undefined)
@@ -67,20 +81,25 @@ class Vectors:
 
     def first(self, count: Word) -> Any:
         """The mask of the first `count` lanes."""
-        return self.b.icmp_signed("<", lane_numbers(I32), self.splat(self.b.trunc(count.value, I32)))
+        return self.b.icmp_signed(
+            "<", lane_numbers(I32), self.splat(self.b.trunc(count.value, I32))
+        )
 
     def _lanes(self, a: Any, b: Any, start: int, count: int) -> Any:
-        picked = ir.Constant(ir.VectorType(I32, count), list(range(start, start + count)))
-        return self.b.shuffle_vector(a, b, picked)
+        return self.b.shuffle_vector(a, b or a.type(None), _numbers(I32, start, count))
 
     def _pieces(self, x: Any) -> list[Any]:
-        return [self._lanes(x, x, start, self.register) for start in range(0, LANES, self.register)]
+        if x in self._joined:
+            return self._joined[x]
+        return [self._lanes(x, None, start, self.register) for start in range(0, LANES, self.register)]
 
     def _whole(self, pieces: list[Any]) -> Any:
-        while len(pieces) > 1:
-            pairs = zip(pieces[::2], pieces[1::2], strict=True)
-            pieces = [self._lanes(a, b, 0, 2 * a.type.count) for a, b in pairs]
-        return pieces[0]
+        parts = pieces
+        while len(parts) > 1:
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [self._lanes(a, b, 0, 2 * a.type.count) for a, b in pairs]
+        self._joined[parts[0]] = pieces
+        return parts[0]
 
     # A flag is an integer of all ones or all zeros, and is a boolean for one register at a time
     # only. LLVM would pack a wider boolean, or one that outlives its block, into bytes and back.
@@ -113,7 +132,9 @@ class Vectors:
         if op == "cast":  # of an exponent, which is small
             return b.sitofp(b.trunc(args[0], vector(I32)), vector(element))
         if op in _INTRINSICS:
-            return self.b.named(f"llvm.{_INTRINSICS[op]}.{_suffix(element)}", vector(element), *args)
+            return self.b.named(
+                f"llvm.{_INTRINSICS[op]}.{_suffix(element)}", vector(element), *args
+            )
         real = node.args[0].kind == "real"
         if op in _COMPARISONS:
             on_reals = b.fcmp_unordered if op == "ne" else b.fcmp_ordered
@@ -129,47 +150,25 @@ class Vectors:
         """Reduce the lanes to a scalar, by halves."""
         while x.type.count > 1:
             half = x.type.count // 2
-            x = self.combine(op, *(self._lanes(x, x, start, half) for start in (0, half)))
+            x = self.combine(op, *(self._lanes(x, None, start, half) for start in (0, half)))
         return self.b.extract_element(x, I32(0))
 
-    # Memory. `mask` is None when every lane is live. `offsets` is None for adjacent elements.
+    # Memory. `mask` is None when every lane is live.
 
-    def _addresses(self, pointer: Any, offsets: Any, element: Any) -> Any:
-        b = self.b
-        size = element.width // 8 if isinstance(element, ir.IntType) else 4 + 4 * (element == F64)
-        addresses = b.add(self.splat(b.ptrtoint(pointer, I64)), b.mul(offsets, filled(I64, size)))
-        return b.inttoptr(addresses, vector(pointer.type))
-
-    def load(self, pointer: Any, element: Any, offsets: Any, mask: Any) -> Any:
-        b, result, zeros = self.b, vector(element), filled(element, 0)
-        if offsets is not None:
-            args = [
-                self._addresses(pointer, offsets, element),
-                I32(1),
-                mask or filled(I1, 1),
-                zeros,
-            ]
-            return self.b.named(f"llvm.masked.gather.{_suffix(element)}.v{LANES}p0", result, *args)
-        pointer = b.bitcast(pointer, result.as_pointer())
+    def load(self, pointer: Any, element: Any, mask: Any = None) -> Any:
+        pointer = self.b.bitcast(pointer, vector(element).as_pointer())
         if mask is None:
-            return b.load(pointer, align=1)
+            return self.b.load(pointer, align=1)
         name = f"llvm.masked.load.{_suffix(element)}.p0"
-        return self.b.named(name, result, pointer, I32(1), mask, zeros)
+        return self.b.named(name, vector(element), pointer, I32(1), mask, filled(element, 0))
 
-    def store(self, x: Any, pointer: Any, offsets: Any, mask: Any) -> None:
-        b, element = self.b, x.type.element
-        if offsets is not None:
-            args = [x, self._addresses(pointer, offsets, element), I32(1), mask or filled(I1, 1)]
-            self.b.named(f"llvm.masked.scatter.{_suffix(element)}.v{LANES}p0", ir.VoidType(), *args)
-            return
-        pointer = b.bitcast(pointer, x.type.as_pointer())
+    def store(self, x: Any, pointer: Any, mask: Any) -> None:
+        pointer = self.b.bitcast(pointer, x.type.as_pointer())
         if mask is None:
-            b.store(x, pointer, align=1)
+            self.b.store(x, pointer, align=1)
         else:
-            name = f"llvm.masked.store.{_suffix(element)}.p0"
+            name = f"llvm.masked.store.{_suffix(x.type.element)}.p0"
             self.b.named(name, ir.VoidType(), x, pointer, I32(1), mask)
-
-    # Element by element is several times faster than a gather or a scatter on most processors.
 
     def load_each(self, pointers: list[Any]) -> Any:
         values = [self.b.load(pointer) for pointer in pointers]
@@ -179,14 +178,13 @@ class Vectors:
         return x
 
     def store_each(self, x: Any, pointers: list[Any]) -> None:
-        for lane, pointer in enumerate(pointers):
+        """Where pointers repeat, the first of their lanes is what stays."""
+        for lane, pointer in reversed(list(enumerate(pointers))):
             self.b.store(self.b.extract_element(x, I32(lane)), pointer)
 
     def load_alternate(self, pointer: Any, element: Any) -> Any:
         """Every other element. It reads nothing beyond the last of them."""
-        low, high = (
-            self.load(self.b.gep(pointer, [I64(at)]), element, None, None) for at in (0, LANES - 1)
-        )
+        low, high = (self.load(self.b.gep(pointer, [I64(at)]), element) for at in (0, LANES - 1))
         picked = [*range(0, LANES, 2), *range(LANES + 1, 2 * LANES, 2)]
         return self.b.shuffle_vector(low, high, ir.Constant(vector(I32), picked))
 

@@ -114,7 +114,9 @@ class Shard(Torch):
         call = call._replace(frame=frame._replace(slots=(*frame.slots, *slots)))
         operands = {slot.name: held[slot.name] for slot in wanted.slots(call.frame)}
         if not obstacle:
-            return list(kernels.linked(TORCH, call, wanted, operands, recording=one.recording)(operands))
+            return list(
+                kernels.linked(TORCH, call, wanted, operands, recording=one.recording)(operands)
+            )
         # A round's reductions are this device's alone.
         space, values = Backend._enter(self, call, operands, wanted)
         found = interpret([output.node for output in outputs], space, values)
