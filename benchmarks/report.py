@@ -16,7 +16,9 @@ from benchmarks.plan import INTERFACES, LINEAR
 from benchmarks.race import Finish, Outcome
 from benchmarks.startup import Startup
 
-_PACKAGES = "xploss numpy numba torch triton jax optax scikit-learn liger-kernel transformers"
+_PACKAGES = (
+    "xploss numpy numba llvmlite torch triton jax optax scikit-learn liger-kernel transformers"
+)
 _ROW = "  {:38}{:15}{:>10}{:>13}{:>13}{:>9}{:>8}{:>9}  {}"
 _VERDICTS = {True: "met", False: "MISSED"}
 

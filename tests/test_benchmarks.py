@@ -178,3 +178,13 @@ def test_the_reference_in_blocks_agrees_with_torch(load, monkeypatch, loss, shap
 
     for found, exact in zip(contestants.reference(work, data), expected, strict=True):
         np.testing.assert_allclose(found, exact.detach(), rtol=1e-12, atol=1e-15)
+
+
+def test_a_segmentation_step_agrees_with_torchs(load, tmp_path):
+    arguments = ["--batch=2", "--size=12", "--rounds=1", "--seed=0", f"--out={tmp_path}"]
+
+    assert load("segmentation").main(arguments) == 0
+
+    (file,) = tmp_path.glob("*.json")
+    races = json.loads(file.read_text())["races"]
+    assert [list(race) for race in races.values()] == [["torch", "xploss"]] * 2

@@ -2,7 +2,7 @@
 
 import hashlib
 import inspect
-import marshal
+import secrets
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, overload
@@ -59,7 +59,7 @@ def _run(formula: Function, xp: Namespace, *data: Value, **options: Value) -> Va
     return result
 
 
-def _fingerprint(definition: Elementwise, formula: Function) -> str:
+def _fingerprint(definition: Elementwise) -> str:
     """Records the formula, which finds at once what no kernel could follow."""
     arguments = {
         name: definition.domains.get(name, ANYTHING).harmless
@@ -75,8 +75,11 @@ def _fingerprint(definition: Elementwise, formula: Function) -> str:
             "Python's operators and the functions of xp, not those of math, NumPy or a framework."
         ) from error
     text = listing([output.node for output in outputs])
-    code = marshal.dumps(getattr(formula, "__code__", None))  # the graph has only one branch
-    return hashlib.sha256(text.encode() + code).hexdigest()[:16]
+    if any(isinstance(default, bool | str | None) for default in definition.options.values()):
+        text += (
+            secrets.token_hex()
+        )  # the graph shows only one branch, so no other process may match
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 @overload
@@ -117,9 +120,9 @@ def elementwise_loss(
     definition = Elementwise(name, partial(_run, formula), options)
     definition.domains = _domains(name, domains or {}, options)
     # torch keeps compiled graphs on disk by this key, so it has to change with the formula.
-    definition.registered = f"{name}-{_fingerprint(definition, formula)}"
+    definition.registered = f"{name}-{_fingerprint(definition)}"
     while DEFINITIONS.setdefault(definition.registered, definition) is not definition:
-        definition.registered += "+"  # closures share their code, and may differ in a branch
+        definition.registered += "+"
     empty = inspect.Parameter.empty
     defaults = {key: default for key, default in options.items() if default is not empty}
     required = tuple(key for key in options if key not in defaults)

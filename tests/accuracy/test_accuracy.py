@@ -10,7 +10,7 @@ import pytest
 import xploss
 from tests.accuracy import elements, rows, wholes
 from tests.accuracy.referee import FLOATS, complaints, passes, point
-from tests.support.backends import JAX_EAGER, MAIN
+from tests.support.backends import JAX_EAGER, JAX_KERNELS, MAIN
 
 
 def everywhere(*dtypes):
@@ -63,6 +63,13 @@ def test_a_softmax_loss_and_its_gradient_are_accurate(backend, name, dtype, seed
 @pytest.mark.parametrize("name", wholes.SCORES)
 def test_a_score_of_a_whole_array_and_its_gradient_are_accurate(backend, name, dtype, seed):
     assert_accurate(backend, name, wholes.batches(name, dtype, seed))
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize("name", ["msle", "sigmoid_focal"])
+def test_the_kernels_are_as_accurate_inside_xla_which_flushes_subnormals(name, seed):
+    batches = [x for x in elements.batches(name, "float32", seed) if x.prediction.size >= 64]
+    assert_accurate(JAX_KERNELS, name, batches, reduction="none")
 
 
 def test_the_referee_allows_32_rounding_errors_and_nothing_worse():

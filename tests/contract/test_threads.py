@@ -66,3 +66,23 @@ def test_calls_from_several_threads_do_not_disturb_each_other(backend):
         together = list(pool.map(lambda case: bits(backend, case), cases))
 
     assert together == [bits(backend, case) for case in cases]
+
+
+def test_no_part_is_lost_or_done_twice_while_workers_come_and_go():
+    source = """
+        import time
+        from concurrent.futures import ThreadPoolExecutor
+        import numpy as np, xploss
+
+        def calls(seed):
+            rng, wrong = np.random.default_rng(seed), 0
+            for size in rng.choice([70_001, 131_072, 400_003], 300):
+                x = np.full(size, rng.integers(1, 9), np.float32)
+                value, slope = xploss.value_and_grad(xploss.mae)(x, 0 * x, reduction="sum")
+                wrong += value != x[0] * size or (slope != 1).any()
+                time.sleep(rng.choice([0, 1e-4, 1e-3]))  # around the time when workers fall asleep
+            return int(wrong)
+
+        print(sum(ThreadPoolExecutor(3).map(calls, range(3))))
+    """
+    assert run_python(source, NUMBA_NUM_THREADS=5) == "0"

@@ -39,6 +39,7 @@ LAYOUTS = {
     "axes on both sides": Layout("mae", (6, 7, 9, 10), {"axis": (0, 2, 3)}),
     "an axis of size 1": Layout("mse", (100, 1), {"axis": 1}),
     "few classes": Layout(CE, (1003, 5), labels=True),
+    "two classes": Layout(CE, (1003, 2), labels=True, dtype="bfloat16"),
     "one row": Layout(CE, (1, 40), labels=True),
     "classes with a tail": Layout(CE, (777, 100), {"class_weight": (100,)}, labels=True),
     "a row longer than a tile": Layout(CE, (2, 25_129), labels=True),

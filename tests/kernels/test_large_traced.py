@@ -1,6 +1,5 @@
 """Large CPU inputs take their own route under both compilers."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,7 +7,8 @@ import pytest
 
 import xploss
 from tests.kernels.layouts import CE, Layout, build, check
-from tests.support.backends import JAX_JIT, TORCH_FUSED
+from tests.support import cases, oracle
+from tests.support.backends import JAX_KERNELS, TORCH_FUSED
 from tests.support.oracle import assert_all_close, assert_close
 from tests.support.process import run_python
 
@@ -41,6 +41,34 @@ def test_torch_compile_calls_the_kernels(layout):
         right, slope = xploss.value_and_grad(function)(prediction.astype(float), **keywords)
     np.testing.assert_allclose(value.detach(), right, rtol=1e-5)
     np.testing.assert_allclose(x.grad, 3 * slope, atol=1e-5 * np.abs(slope).max())
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_a_compiled_gradient_is_handed_over_once(backend):
+    import torch
+
+    torch.compiler.reset()
+    compiled = torch.compile(lambda x, t: xploss.sse(2 * x, t), fullgraph=True, backend=backend)
+    xs = [torch.full((70_000,), value, requires_grad=True) for value in (1.0, 5.0)]
+    with torch._functorch.config.patch(donated_buffer=False):
+        first, second = (compiled(x, torch.zeros(70_000)) for x in xs)
+        slopes = [torch.autograd.grad(k * first, xs[0], retain_graph=True)[0] for k in (3, 1, 2)]
+    slopes += torch.autograd.grad(second, xs[1])
+
+    assert [x.unique().tolist() for x in slopes] == [[24], [8], [16], [40]]
+
+
+@pytest.mark.torch
+def test_a_compiled_float16_gradient_is_scaled_before_it_is_rounded():
+    import torch
+
+    torch.compiler.reset()
+    x = torch.full((1 << 17,), 2.0**-12, dtype=torch.float16, requires_grad=True)
+    loss = torch.compile(xploss.mse, fullgraph=True, backend="aot_eager")(x, torch.zeros_like(x))
+    (2.0**20 * loss).backward()
+
+    assert x.grad.unique().tolist() == [2.0**-8]
 
 
 @pytest.mark.torch
@@ -78,7 +106,58 @@ def test_xla_calls_the_kernels(layout):
     step = jax.jit(jax.grad(lambda x: function(x, **keywords).sum()))
 
     assert "custom_call @xploss_" in step.lower(prediction).as_text()
-    check(layout, replace(JAX_JIT, path="numba"))
+    check(layout, JAX_KERNELS)
+
+
+@pytest.mark.jax
+@cases.each(cases.leaders([case for case in cases.FULL if case.definition.fusable]))
+def test_xla_calls_the_kernels_of_every_pattern_on_small_arrays(case):
+    case = cases.make(case.name, shape=(9, 3, 5)).selective()
+
+    found = case.astype(np.float32).on(JAX_KERNELS.derivatives, 1)
+
+    assert_all_close(found, oracle.value_and_grad(case))
+
+
+@pytest.mark.jax
+def test_vmap_vectorises_a_small_loss(large):
+    import jax
+
+    logits, labels = large[0][0].reshape(17, 10, 101), large[1].reshape(17, 10)
+    step = jax.jit(jax.vmap(jax.grad(xploss.softmax_cross_entropy)))
+    each = [
+        xploss.value_and_grad(xploss.softmax_cross_entropy)(*x)[1]
+        for x in zip(logits, labels, strict=True)
+    ]
+
+    assert "while" not in step.lower(logits, labels).as_text()
+    assert_close(step(logits, labels), np.stack(each))
+
+
+@pytest.mark.jax
+def test_jaxs_persistent_cache_serves_a_later_process(tmp_path):
+    code = f"""
+        import jax, numpy as np, xploss
+        jax.config.update("jax_compilation_cache_dir", {str(tmp_path)!r})
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        events = []
+        jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
+        x = np.full(1 << 17, 3.0, np.float32)
+        value, _ = jax.jit(jax.value_and_grad(xploss.huber))(x, 0 * x)
+        print(value, any(event.endswith("cache_hits") for event in events))
+    """
+    assert [run_python(code), run_python(code)] == ["2.5 False", "2.5 True"]
+
+
+@pytest.mark.jax
+def test_workers_that_xla_started_keep_numpys_subnormals():
+    code = """
+        import jax, numpy as np, xploss
+        x = np.full(1 << 22, 2.0**-140, np.float32)
+        jax.jit(jax.grad(xploss.log_cosh))(x, x).block_until_ready()
+        print(np.unique(xploss.mae(x, 0 * x, reduction="none")) == x[0])
+    """
+    assert run_python(code, NUMBA_NUM_THREADS=3) == "[ True]"
 
 
 @pytest.fixture

@@ -3,9 +3,10 @@
 Every call also checks the path that it took, so a test of the kernels cannot pass without them.
 """
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -43,7 +44,7 @@ class Backend:
         """`function` on this backend's own arrays, which must take the expected path."""
         results = []
         explanation = xploss.explain(lambda: results.append(function(*args, **keywords)))
-        if self.path == "xla":  # which calls the kernels on large arrays
+        if self.path == "xla":  # `active` keeps it from calling them
             assert explanation.path == "xla" or "XLA calls it" in explanation, explanation
         else:
             assert explanation.path == self.path, explanation
@@ -183,7 +184,10 @@ class Jax(Autodiff):
     def active(self, x):
         import jax
 
-        with super().active(x), jax.enable_x64(x.dtype == np.float64):
+        # A GPU runs the formula where a CPU calls a kernel, so that is what "xla" tests.
+        formula = mock.patch("xploss._backends.jax.host.stays_here", return_value=False)
+        lowering = formula if self.path == "xla" else nullcontext()
+        with super().active(x), jax.enable_x64(x.dtype == np.float64), lowering:
             yield
 
     def _staged(self, program, function, x, keywords):
@@ -235,9 +239,10 @@ TORCH_PORTABLE = Torch("torch-portable", "torch", "portable", "portable")
 TORCH_FUSED = Torch("torch-fused", "torch", "fused", "numba")
 CUDA_PORTABLE = Torch("cuda-portable", "cuda", "portable", "portable", raises=False, device="cuda")
 CUDA_FUSED = Torch("cuda-fused", "cuda", "fused", "triton", raises=False, device="cuda")
-# JAX takes one path under every engine, so its backends share the engines out between them.
 JAX_EAGER = Jax("jax", "jax", "portable", "xla")
 JAX_JIT = Jax("jax-jit", "jax", "fused", "xla", raises=False, jit=True)
+JAX_KERNELS = Jax("jax-kernels", "jax", "auto", "numba", raises=False, jit=True)
+"""For 64 elements or more, and functions that do not sort."""
 JAX_CUDA = Jax("jax-cuda", "cuda", "auto", "xla", raises=False, jit=True, platform="gpu")
 
 NUMPY = (NUMPY_PORTABLE, NUMPY_FUSED)

@@ -15,7 +15,7 @@ from xploss._backends.linear.sweep import Products
 from xploss._backends.prepare import prepare
 from xploss._backends.seeds import Derived, Seed, seeded
 from xploss._compiler.interpret import interpret
-from xploss._compiler.record import record
+from xploss._compiler.record import Recording, record
 from xploss._core import special
 from xploss._core.call import BATCH, KEPT, ROW, Call, Definition, Space, Values, Wanted
 from xploss._core.engine import STATE, note
@@ -252,9 +252,11 @@ class Backend:
             result = rule(call, space, values) if rule else call.definition.compute(space, values)
             return self._leave(call, result, call.frame.result)
 
-    def derived(self, call: Call, operands: Values, wanted: Wanted) -> list[Array]:
-        """The recorded and differentiated definition, run on the arrays."""
-        outputs = record(call, wanted).outputs
+    def derived(
+        self, call: Call, operands: Values, wanted: Wanted, recording: Recording | None = None
+    ) -> list[Array]:
+        """The recorded and differentiated definition, or else `recording`, run on the arrays."""
+        outputs = (recording or record(call, wanted)).outputs
         results = []
         with self.quiet():
             space, values = self._enter(call, operands, wanted)

@@ -50,7 +50,7 @@ class Frame(NamedTuple):
     choices: tuple[tuple[str, Any], ...] = ()
     """Options that the formula gets as Python values, and may branch on."""
     fusable: bool = True
-    """False if the formula sets work `Axes.aside`, which no kernel can do."""
+    """False if the formula sorts, so that no kernel can do all of it. See `Axes.aside`."""
 
     def dense(self) -> set[str]:
         """The operands that have a value for every element, so that a kernel gives their slope."""

@@ -41,8 +41,8 @@ def engine(name: EngineName) -> Iterator[None]:
     Parameters
     ----------
     name
-        ``"auto"``, the default, uses kernels except for the value of a small NumPy array.
-        ``"fused"`` uses one there too. Under both, small JAX arrays stay with XLA.
+        ``"auto"``, the default, uses kernels except for the value of a tiny NumPy array.
+        ``"fused"`` uses one there too. Under both, tiny JAX arrays stay with XLA.
         ``"portable"`` runs the formula itself under the framework's own autodiff.
 
     Examples

@@ -93,15 +93,26 @@ def labelled(xp: Namespace, given: Values, remove_diagonal: bool) -> Values:
     return found
 
 
+def _matches(xp: Namespace, labels: Array, references: Array) -> Array:
+    """How many of `references` equal each label."""
+    ordered, labels = xp.sort(references), labels + 0  # contiguous, or torch would warn
+    return xp.searchsorted(ordered, labels, side="right") - xp.searchsorted(ordered, labels)
+
+
+def has_both_kinds(xp: Namespace, labels: Array, remove_diagonal: bool) -> Array:
+    """Which anchors have a positive and a negative among the others of their batch."""
+    alike = _matches(xp, labels, labels)
+    return (alike > int(remove_diagonal)) & (alike < labels.shape[0])
+
+
 def divisor(xp: Namespace, counted: Counted, operands: Values) -> Array:
     """The mean's divisor for `labelled` operands. It sorts the labels, and compares no pairs."""
     labels, references = operands["target"], operands["reference_target"]
     keep = operands.get("reference_mask", xp.ones_like(references, dtype=xp.bool))
     count = xp.sum(xp.astype(keep, labels.dtype))
-    # Dropped references pass for label 0. `+ 0` makes the labels contiguous, or torch would warn.
-    ordered = xp.sort(xp.where(keep, references, 0))
-    low, high = (xp.searchsorted(ordered, labels + 0, side=side) for side in ("left", "right"))
-    positives = high - low - xp.where(labels == 0, references.shape[0] - count, 0)
+    # Dropped references pass for label 0.
+    positives = _matches(xp, labels, xp.where(keep, references, 0))
+    positives = positives - xp.where(labels == 0, references.shape[0] - count, 0)
     negatives = count - positives
     if "position" in operands:
         size = min(labels.shape[0], references.shape[0])

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from xploss._core.types import Array, Axis, Shape
-from xploss._patterns import shapes
+from xploss._patterns import partners, shapes
 from xploss.keras._arguments import Arguments
 from xploss.keras._reduce import Terms, known, reduced
 
@@ -142,7 +142,4 @@ def anchors(
         weight = given.widened(mask) if weight is None else xp.where(mask, weight, 0)
         return core(weight=weight, **keywords)
 
-    ordered, sought = xp.sort(target), target + 0  # contiguous, or torch would warn
-    alike = xp.searchsorted(ordered, sought, side="right") - xp.searchsorted(ordered, sought)
-    count = x.shape[0]
-    return Terms(weighted, (count,), mask=(alike > int(remove_diagonal)) & (alike < count))
+    return Terms(weighted, (x.shape[0],), mask=partners.has_both_kinds(xp, target, remove_diagonal))

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 
 from xploss._core.types import Array
 from xploss.optax._conventions import drop_in, float_type
+from xploss.scores._lenient import foreground_dice_loss
 from xploss.scores._overlap import dice, generalized_dice
 
 _REDUCTIONS = {"mean": lambda x: x.mean(-1), "sum": lambda x: x.sum(-1), "none": lambda x: x}
@@ -71,14 +72,10 @@ def multiclass_generalized_dice_loss(
     """One minus `xploss.generalized_dice`, with a score for each class."""
     dtype = float_type(predictions, targets)
     x, targets = _probabilities(predictions, targets, apply_softmax)
-    if not ignore_background:
-        own = {"smooth": smooth, "epsilon": 1e-7, "per_class": True, "axis": _pixels(x)}
-        return (1 - generalized_dice(x, target=targets, **own)).astype(dtype)
-    # The background keeps its share of the weights, which the core cannot express.
-    volumes = targets.reshape(-1, x.shape[-1]).sum(0, jnp.promote_types(dtype, jnp.float32))
-    weights = 1 / (volumes**2 + 1e-7)
-    own = {"class_weights": weights / weights.mean(), "smooth": smooth, "ignore_background": True}
-    return dice_loss(x, targets, apply_softmax=False, **own).mean().astype(dtype)
+    own = {"smooth": smooth, "epsilon": 1e-7, "per_class": True, "axis": _pixels(x)}
+    if ignore_background:
+        return foreground_dice_loss(x, targets, **own).astype(dtype)
+    return (1 - generalized_dice(x, target=targets, **own)).astype(dtype)
 
 
 @drop_in("apply_sigmoid")

@@ -91,20 +91,24 @@ def dice(
     return _DICE(prediction, target, options, alpha=alpha, beta=beta, smooth=smooth)
 
 
-class _Classes(NamedTuple):
+class ClassOverlaps(NamedTuple):
     overlap: _Overlap = _Overlap()
     volume: Sum = Sum()
     epsilon: Setting = Setting()
 
-    def finish(self, space: Space) -> Value:
+    def weights(self, space: Space) -> Value:
+        """Of each class, up to a common factor."""
         xp, row, per_class = space.xp, space.row, space.choices["per_class"]
         volume = space.kept.sum(self.volume.value) if per_class else self.volume.value
         epsilon = self.epsilon.setting
         least = -peak(xp, row, -xp.where(volume == 0, 2.0 * row.max(volume) + 1.0, volume))
         volume = xp.where((volume == 0) & (epsilon == 0), least, volume)
         size = volume * volume + epsilon
-        weights = -row.max(-size) / size
-        if per_class:
+        return -row.max(-size) / size
+
+    def finish(self, space: Space) -> Value:
+        xp, row, weights = space.xp, space.row, self.weights(space)
+        if space.choices["per_class"]:
             scores = row.sum(weights * self.overlap.finish(space)) / row.sum(weights)
             return space.kept.sum(scores) / space.kept.size
         hits, misses, smooth = self.overlap
@@ -112,7 +116,7 @@ class _Classes(NamedTuple):
         return _ratio(xp, found, row.sum(weights * misses.value))
 
 
-def _classes(
+def class_overlaps(
     space: Space,
     samples: Weighted,
     prediction: Value,
@@ -120,17 +124,17 @@ def _classes(
     smooth: Value,
     epsilon: Value,
     per_class: bool,
-) -> _Classes:
+) -> ClassOverlaps:
     shares = target.probabilities()
     overlap = overlaps(space, samples, prediction, shares, smooth)
-    return _Classes(overlap, samples.sum(shares), Setting(epsilon))
+    return ClassOverlaps(overlap, samples.sum(shares), Setting(epsilon))
 
 
 class _Distributions(ClassSelection, total=False):
     label_smoothing: Array | float
 
 
-class _Generalized(ClassScore):
+class Generalized(ClassScore):
     shared: ClassVar[Mapping[str, Any]] = {**ClassScore.shared, "label_smoothing": 0.0}
 
     def arrange(self, operands: Values, kinds: Mapping[str, Kind], settings: Values) -> Frame:
@@ -138,10 +142,10 @@ class _Generalized(ClassScore):
         return frame._replace(result=0) if settings.get("per_class") else frame
 
 
-_GENERALIZED_DICE = _Generalized(
+GENERALIZED_DICE = Generalized(
     "generalized_dice",
-    _classes,
-    _Classes,
+    class_overlaps,
+    ClassOverlaps,
     {"smooth": 0.0, "epsilon": 0.0, "per_class": False},
     prediction=PROBABILITY,
     target=UNIT,
@@ -151,7 +155,7 @@ _GENERALIZED_DICE = _Generalized(
 )
 
 
-@register(_GENERALIZED_DICE, examples=[{"smooth": 1.0, "epsilon": 0.25, "per_class": True}])
+@register(GENERALIZED_DICE, examples=[{"smooth": 1.0, "epsilon": 0.25, "per_class": True}])
 def generalized_dice(
     prediction: ArrayT,
     *,
@@ -185,6 +189,6 @@ def generalized_dice(
     >>> print(generalized_dice(prediction, target=[0, 0, 1]).round(6))
     0.444444
     """
-    return _GENERALIZED_DICE(
+    return GENERALIZED_DICE(
         prediction, target, options, smooth=smooth, epsilon=epsilon, per_class=per_class
     )

@@ -63,6 +63,11 @@ def _outputs(batch: Batch, function: Any, multioutput: Any, **options: Any) -> A
     )
 
 
+def _share(batch: Batch, function: Any, multioutput: Any, **options: Any) -> Any:
+    """A score against a constant prediction, which one sample does not define."""
+    return math.nan if batch.lone() else _outputs(batch, function, multioutput, **options)
+
+
 def _deviance(batch: Batch, function: Callable[..., Array], power: float) -> float:
     result = float(batch.run(function, power=power))
     if not math.isfinite(result) and power >= 2 and not batch.target.all():
@@ -178,11 +183,7 @@ def r2_score(
 ) -> Any:
     """`xploss.r2`."""
     batch = _pairs("r2_score", y_true, y_pred, sample_weight)
-    return (
-        math.nan
-        if batch.lone()
-        else _outputs(batch, r2, multioutput, force_finite=bool(force_finite))
-    )
+    return _share(batch, r2, multioutput, force_finite=bool(force_finite))
 
 
 def explained_variance_score(
@@ -195,11 +196,7 @@ def explained_variance_score(
 ) -> Any:
     """`xploss.explained_variance`."""
     batch = _pairs("explained_variance_score", y_true, y_pred, sample_weight)
-    return (
-        math.nan
-        if batch.lone()
-        else _outputs(batch, explained_variance, multioutput, force_finite=bool(force_finite))
-    )
+    return _share(batch, explained_variance, multioutput, force_finite=bool(force_finite))
 
 
 def d2_tweedie_score(
@@ -220,7 +217,7 @@ def d2_pinball_score(
 ) -> Any:
     """`xploss.d2_quantile` at the level `alpha`."""
     batch = _pairs("d2_pinball_score", y_true, y_pred, sample_weight)
-    return math.nan if batch.lone() else _outputs(batch, d2_quantile, multioutput, level=alpha)
+    return _share(batch, d2_quantile, multioutput, level=alpha)
 
 
 def d2_absolute_error_score(
@@ -228,4 +225,4 @@ def d2_absolute_error_score(
 ) -> Any:
     """`d2_pinball_score` at the median."""
     batch = _pairs("d2_absolute_error_score", y_true, y_pred, sample_weight)
-    return math.nan if batch.lone() else _outputs(batch, d2_quantile, multioutput)
+    return _share(batch, d2_quantile, multioutput)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from xploss._backends.linear.portable import likeliest
-from xploss._backends.prepare import prepare
+from xploss._backends.recall import recalled
 from xploss._core.call import Values, Wanted
 from xploss._core.linear import PER_TOKEN, Job, heads, row_arguments
 from xploss._core.types import Array, Shape
@@ -147,7 +147,7 @@ class Sweep:
         arguments = row_arguments(operands, logits)
 
         def evaluate(wanted: Wanted, **keywords: Any) -> list[Array]:
-            call, prepared = prepare(self.backend, row.definition, arguments | keywords)
+            call, prepared = recalled(self.backend, row.definition, arguments | keywords)
             return list(self.backend.outputs(call, prepared, wanted))
 
         if not self.sums:

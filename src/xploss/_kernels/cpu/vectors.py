@@ -91,7 +91,9 @@ class Vectors:
     def _pieces(self, x: Any) -> list[Any]:
         if x in self._joined:
             return self._joined[x]
-        return [self._lanes(x, None, start, self.register) for start in range(0, LANES, self.register)]
+        return [
+            self._lanes(x, None, start, self.register) for start in range(0, LANES, self.register)
+        ]
 
     def _whole(self, pieces: list[Any]) -> Any:
         parts = pieces

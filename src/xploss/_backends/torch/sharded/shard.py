@@ -8,13 +8,11 @@ import array_api_compat.torch
 import torch
 
 from xploss._backends import kernels
-from xploss._backends.base import Backend
 from xploss._backends.prepare import prepare
 from xploss._backends.shards import Cuts, across, whole
 from xploss._backends.torch import TORCH, Torch, gate
 from xploss._backends.torch.fused import differentiated, unserved
 from xploss._backends.torch.sharded.cuts import Shared, Summed, all_reduce
-from xploss._compiler.interpret import interpret
 from xploss._compiler.record import record
 from xploss._compiler.rounds import Round, rounds
 from xploss._core.call import EVERYTHING, ROW, Call, Definition, Frame, Space, Values, Wanted
@@ -105,7 +103,7 @@ class Shard(Torch):
     def _run(
         self, call: Call, held: Values, wanted: Wanted, one: Round, obstacle: str
     ) -> list[Array]:
-        frame, outputs = call.frame, one.recording.outputs
+        frame = call.frame
         start = sum(self.cuts[axis].start for axis in frame.axes(ROW) if self.cuts[axis])
         held |= one.numbers(frame, whole(frame, self.cuts), start)
         slots = (
@@ -113,17 +111,12 @@ class Shard(Torch):
         )
         call = call._replace(frame=frame._replace(slots=(*frame.slots, *slots)))
         operands = {slot.name: held[slot.name] for slot in wanted.slots(call.frame)}
-        if not obstacle:
-            return list(
-                kernels.linked(TORCH, call, wanted, operands, recording=one.recording)(operands)
-            )
         # A round's reductions are this device's alone.
-        space, values = Backend._enter(self, call, operands, wanted)
-        found = interpret([output.node for output in outputs], space, values)
-        return [
-            self._leave(call, x.to(operands[like].dtype) if like else x, span)
-            for x, (_, span, like) in zip(found, outputs, strict=True)
-        ]
+        if obstacle:
+            return TORCH.derived(call, operands, wanted, one.recording)
+        return list(
+            kernels.linked(TORCH, call, wanted, operands, recording=one.recording)(operands)
+        )
 
     def _exchanged(self, frame: Frame, one: Round, parts: Sequence[Array]) -> Values:
         """One collective for each kind of reduction."""
