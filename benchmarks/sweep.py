@@ -16,6 +16,10 @@ _EXPONENTS = {"small": (2, 6), "large": (6, 8)}
 """Of ten, for the number of elements."""
 _SORTING = {"median_absolute_error", "d2_quantile", "multiclass_sparsemax", "multilabel_margin"}
 """Their peers take minutes on the largest inputs, so these stop at a thirtieth of that size."""
+_PEERS_REFUSE = {
+    "multilabel_margin": ("float16", "bfloat16"),
+    "multiclass_sparsemax": ("float16", "bfloat16"),
+}
 _TARGET = Target("behind", 1.2)
 
 
@@ -35,7 +39,7 @@ def _work(rng: random.Random, loss: str, elements: float) -> Work:
     reduction = rng.choices(("mean", "sum", "none"), (4, 1, 1))[0] if reduces else "mean"
     along = reduces and not has_rows(loss) and reduction != "none" and sometimes(0.2)
     dtype = rng.choices(("float32", "float64", "bfloat16", "float16"), (6, 2, 1, 1))[0]
-    if (dtype == "float16" and not reduces) or (loss == "multilabel_margin" and "16" in dtype):
+    if (dtype == "float16" and not reduces) or dtype in _PEERS_REFUSE.get(loss, ()):
         dtype = "float64"
     shape = _shape(rng, elements, along or has_rows(loss))
     if loss == "multilabel_margin":  # torch's time grows as the square of the classes

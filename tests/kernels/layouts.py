@@ -58,6 +58,7 @@ LAYOUTS = {
     "strided rows": Layout(CE, (40, 51), {"reduction": "none"}, view="sliced", labels=True),
     "distributions": Layout("softmax_kl_divergence", (35, 70), {"mask": (35,)}, "float64"),
     "probabilities": Layout("categorical_cross_entropy", (35, 7), labels=True),
+    "pairs in strided rows": Layout("multiclass_sparsemax", (35, 41), view="sliced", labels=True),
     "vectors": Layout("cosine_distance", (45, 300), {"weight": (45,)}),
     "a score in stages": Layout("r2", (70_001,)),
     "a score over columns": Layout(

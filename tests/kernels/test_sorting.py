@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 
 import xploss
-from tests.support.backends import NUMPY_FUSED, NUMPY_PORTABLE, TORCH_FUSED, on
+from tests.support.backends import (
+    JAX_JIT,
+    JAX_KERNELS,
+    NUMPY_FUSED,
+    NUMPY_PORTABLE,
+    TORCH_FUSED,
+    on,
+)
 from tests.support.oracle import assert_all_close
 
 LENGTHS = pytest.mark.parametrize(
@@ -18,7 +25,7 @@ def tied(classes):
     return rng.integers(-4, 5, (19, classes)) / 2, rng
 
 
-@on(NUMPY_PORTABLE, NUMPY_FUSED, TORCH_FUSED)
+@on(NUMPY_PORTABLE, NUMPY_FUSED, TORCH_FUSED, JAX_JIT)
 @LENGTHS
 def test_multilabel_margin_counts_a_pair_on_its_kink(backend, classes):
     scores, rng = tied(classes)
@@ -50,3 +57,14 @@ def test_sparsemax_has_the_slope_of_a_projection_found_by_bisection(backend, cla
 
     projection = np.maximum(logits - cut, 0)
     np.testing.assert_allclose(slope, projection - np.eye(classes)[labels], atol=1e-13)
+
+
+@on(JAX_KERNELS)
+def test_xla_sorts_no_short_rows(backend):
+    logits, rng = tied(6)
+    labels = rng.integers(6, size=len(logits))
+
+    found = backend.derivatives(xploss.multiclass_sparsemax, logits, 1, target=labels)
+
+    expected = NUMPY_PORTABLE.value_and_grad(xploss.multiclass_sparsemax, logits, target=labels)
+    assert_all_close(found, expected)

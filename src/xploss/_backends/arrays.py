@@ -56,6 +56,9 @@ class Arrays:
         twin = self.where(self.base.isfinite(twin), twin, 0.0)
         return self.detach(value) + (twin - self.detach(twin))
 
+    def shortcut(self, value: Array, twin: Array) -> Array:
+        return twin if self.has_slopes else value
+
     def abs(self, x: Array) -> Array:
         return self.backend.abs(x)
 

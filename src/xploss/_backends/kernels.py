@@ -52,9 +52,8 @@ def _linked(
     guarded: bool,
     recording: Recording | None,
 ) -> Run:
-    recording = recording or record(call, wanted)
-    if pause(recording):
-        recording = unrolled(recording, call.frame.measure("size", ROW), call.dtype)
+    length = call.frame.measure("size", ROW)
+    recording = unrolled(recording or record(call, wanted), length, call.dtype)
     if cut := pause(recording):
         before = _linked(backend, call, wanted, views, place, False, cut.before)
         return _paused(backend, call, wanted, place, before, cut)

@@ -17,9 +17,13 @@ def _replaced(recording: Recording, rule: Callable[[Node, list[Node]], Node | No
     return Recording(tuple(output._replace(node=node) for output, node in roots))
 
 
-@cache
 def unrolled(recording: Recording, length: int, dtype: str) -> Recording:
     """With its `Pairwise` work written out, if rows of this `length` are short enough."""
+    return _unrolled(recording, length, dtype) if length <= _FEW and pause(recording) else recording
+
+
+@cache
+def _unrolled(recording: Recording, length: int, dtype: str) -> Recording:
     row = SymbolicAxes(ROW)
 
     def each(x: Node) -> list[Node]:
@@ -31,7 +35,7 @@ def unrolled(recording: Recording, length: int, dtype: str) -> Recording:
             work.by_pairs(Symbols(dtype), row, each, *args) if isinstance(work, Pairwise) else None
         )
 
-    return _replaced(recording, rule) if length <= _FEW else recording
+    return _replaced(recording, rule)
 
 
 class Pause(NamedTuple):

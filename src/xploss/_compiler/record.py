@@ -31,6 +31,7 @@ class Symbols:
     has_slopes = True
     where = staticmethod(where)
     number = staticmethod(constant)
+    shortcut = staticmethod(partial(apply, "graft"))
     isinf = staticmethod(is_infinite)
 
     def __init__(self, dtype: str) -> None:

@@ -9,6 +9,7 @@ Beyond the array API, their namespace has:
 - ``detach(x)``: `x`, with no slope;
 - ``graft(value, twin)``: `value`, with the derivatives of `twin`, a plainer form of it that
   rounds worse. Kernels compute only as much of `twin` as its slope needs;
+- ``shortcut(value, twin)``: `twin`, for which a kernel takes the equal but cheaper `value`;
 - ``masked(keep, x, filler)``: ``where``, for dropping entries. Kernels merge nested ones;
 - ``binade(x)``: a power of two near `x`, with no slope and a finite reciprocal;
 - ``erf(x)``: the error function;
@@ -112,8 +113,10 @@ def peak(xp: Namespace, axes: Axes, x: Value) -> Value:
 
     `x` is computed twice and must come out the same, so it may hold no product that is added to.
     """
-    tied = ~(x < axes.max(x))
-    return axes.sum(xp.where(tied, x, 0.0)) / axes.sum(xp.where(tied, 1.0, 0.0))
+    top = axes.max(x)
+    tied = ~(x < top)
+    shared = axes.sum(xp.where(tied, x, 0.0)) / axes.sum(xp.where(tied, 1.0, 0.0))
+    return xp.shortcut(top + poison(xp, axes, x), shared)
 
 
 def poison(xp: Namespace, axes: Axes, x: Value) -> Value:

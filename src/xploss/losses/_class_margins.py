@@ -98,9 +98,9 @@ def categorical_hinge(
 
 def _violations(xp: Namespace, bar: Array, present: Array) -> Array:
     """How many pairs are out of order for each absent class, and minus that for present ones."""
-    # A present class has no bar above 0. It goes first in a tie, so a pair on its kink counts.
-    limits = xp.finfo(bar.dtype)
-    lowered = bar * (1.0 + float(limits.eps)) - float(limits.smallest_normal)
+    # A present class goes first in a tie, so a pair on its kink counts. XLA flushes subnormals.
+    lowered = xp.nextafter(bar, xp.full_like(bar, -xp.inf))
+    lowered = xp.where(bar == 0, -float(xp.finfo(bar.dtype).smallest_normal), lowered)
     order = xp.argsort(xp.where(present > 0, lowered, bar), axis=-1, stable=False)
     present = xp.take_along_axis(present, order, axis=-1)
     below = xp.cumulative_sum(present, axis=-1)

@@ -93,7 +93,8 @@ class Jax(Sharding):
 
     def evaluate(self, definition: Definition, arguments: Values) -> Array:
         call, operands = recalled(self, definition, arguments)
-        plain = bool(self.obstacle(call))
+        spared = not self.refusal() and host.spares_a_sort(call, operands)
+        plain = bool(self.obstacle(call)) and not spared
         if STATE.get().routes is not None:
             note(definition.name, *_route(call, operands, plain))
         return self.checked(call, operands, _value(shards.SPEC.get(), call, plain)(operands))

@@ -16,6 +16,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
 from xploss._backends.jax.shards import is_alone
+from xploss._compiler.asides import pause, unrolled
 from xploss._compiler.graph import ARITHMETIC, ordered
 from xploss._compiler.record import Recording, record
 from xploss._compiler.stages import POSITIONS
@@ -59,6 +60,17 @@ def suits(call: Call, operands: Values) -> bool:
     )
 
 
+def spares_a_sort(call: Call, operands: Values) -> bool:
+    """Whether a kernel can do all of a formula that sorts, because its rows are short."""
+    if call.frame.fusable or ROW not in call.frame.roles or not suits(call, operands):
+        return False
+    return pause(_recording(call, Wanted())) is None
+
+
+def _recording(call: Call, wanted: Wanted) -> Recording:
+    return unrolled(record(call, wanted), call.frame.measure("size", ROW), call.dtype)
+
+
 def _serves(call: Call, wanted: Wanted) -> bool:
     """XLA fuses plain arithmetic, and one sum of it, with whatever makes its operands."""
     if wanted.slopes:
@@ -91,7 +103,7 @@ def evaluate(
     frame, names = call.frame, [slot.name for slot in call.frame.slots]
     # A slope is not yet scaled, and float16 lacks the range for that.
     halves = frozenset(name for name in wanted.slopes if stored[name].dtype == jnp.float16)
-    recording = _widened(record(call, wanted), halves)
+    recording = _widened(_recording(call, wanted), halves)
     blanks = tuple(
         (frame.aligned(span), stored[like].dtype if like else jnp.dtype(call.dtype))
         for _, span, like in recording.outputs

@@ -68,8 +68,16 @@ class Loops:
         self.width, self.height, self.rows, self.blocks, self.tiles = islice(read, 5)
         self.groups, self.tiles_in_group, self.chunk = islice(read, 3)
         self.outer = list(islice(read, kernel.outer_rank))
+        way = "along" if direction.along else "across"
         self.ports = [
-            Cursor(self.v, port, arguments[i], read, len(self.outer), direction.alternate >> i & 1)
+            Cursor(
+                self.v,
+                port,
+                arguments[i],
+                read,
+                len(self.outer),
+                way * (direction.alternate >> i & 1),
+            )
             for i, port in enumerate(kernel.ports)
         ]
         first = len(self.ports)

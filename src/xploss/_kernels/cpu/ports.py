@@ -20,15 +20,15 @@ class Tile(NamedTuple):
 class Cursor:
     """Points into one port. Its methods load a vector, or if they are given `x`, store that.
 
-    `strides` yields the port's strides: inner, lane, split, and then `rank` outer ones. With
-    `alternate`, a vector's elements are known to lie two apart.
+    `strides` yields the port's strides: inner, lane, split, and then `rank` outer ones. `alternate`
+    names the method, if there is one, whose elements are known to lie two apart.
 
     Elements that are not adjacent move one by one, which beats a gather or a scatter on most
     processors. Lanes past the end then repeat the last element's address.
     """
 
     def __init__(
-        self, v: Vectors, port: Port, base: Word, strides: Iterator[Word], rank: int, alternate: int
+        self, v: Vectors, port: Port, base: Word, strides: Iterator[Word], rank: int, alternate: str
     ) -> None:
         self.b: Builder = v.b
         self.v, self.port, self.alternate = v, port, alternate
@@ -75,7 +75,7 @@ class Cursor:
         if self.port.lane == 1:
             whole = partial(self._adjacent, pointer, None, x)
             part = partial(self._adjacent, pointer, self.tile.live, x) if self.masks else part
-        elif self.alternate and x is None:
+        elif self.alternate == "across" and x is None:
             whole = partial(v.load_alternate, pointer, self.element)
         else:
             whole = partial(self._apart, pointer, self.lane, x)
@@ -102,7 +102,7 @@ class Cursor:
             return v.splat(b.load(pointer))
         if x is None and known == 1 and ahead:
             v.prefetch(b.offset(pointer, self.next_tile))
-        if x is None and self.alternate:
+        if x is None and self.alternate == "along":
             return v.load_alternate(pointer, self.element)
         x = self._encoded(x)
         if x is not None and mask is not None:  # masked stores are slow on many processors
