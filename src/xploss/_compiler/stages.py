@@ -2,7 +2,8 @@
 
 A reduction along a row stays inside its stage. A reduction over the batch ends one, because
 its result needs every thread. So a weighted mean is two stages: a cheap one sums the weights,
-and the next writes value and gradient together.
+and the next writes value and gradient together. What depends on the classes alone, and not on
+the row, gets a stage too.
 """
 
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 from xploss._compiler.graph import REDUCTIONS, Node, ordered, reduces_batch, rewrite, source
 from xploss._compiler.record import Recording
-from xploss._core.call import ROW
+from xploss._core.call import BATCH, ROW
 
 POSITIONS = "positions along the row"
 """The name of an input that holds 0, 1, 2 and so on."""
@@ -50,6 +51,13 @@ def _by_position(node: Node, args: list[Node]) -> Node | None:
     return source(POSITIONS, "index", ROW) == args[0] if node.op == "one_hot" else None
 
 
+def _same_for_every_row(node: Node) -> bool:
+    """Whether it is enough work on the classes alone to be worth doing only once."""
+    if node.span & BATCH or node.kind != "real":
+        return False
+    return sum(bool(below.args and below.span & ROW) for below in ordered([node])) > 4
+
+
 @cache
 def stages(recording: Recording) -> tuple[Stage, ...]:
     outputs = recording.outputs
@@ -65,8 +73,17 @@ def stages(recording: Recording) -> tuple[Stage, ...]:
             place(Sink(key, node.args[0], node.span, node.op), node.detail)
         return cuts.get(node)
 
+    def hoist(node: Node, _: list[Node]) -> Node | None:
+        if node not in cuts and _same_for_every_row(node):
+            key = len(outputs) + len(cuts)
+            cuts[node] = source(key, "real", node.span)
+            place(Sink(key, node, node.span), 0)
+        return cuts.get(node)
+
     def place(sink: Sink, over: int) -> None:
         node, *divisor = rewrite(sink.roots(), cut, reduces_batch)
+        if node.span & BATCH and any(x.span & (BATCH | ROW) == ROW for x in ordered([node])):
+            (node,) = rewrite([node], hoist, _same_for_every_row)
         sink = sink._replace(node=node, divisor=divisor[0] if divisor else None)
         by_class = bool(over and sink.span & ROW) and not any(
             below.op in (*REDUCTIONS, "pick") for below in ordered(sink.roots())

@@ -26,6 +26,7 @@ from xploss._core.call import Call, Definition, Values, Wanted
 from xploss._core.registry import DEFINITIONS
 
 _LARGE = 1 << 16
+"""Elements from which a kernel makes up for its operator. With a gradient, a 16th as many do."""
 # torch caches compiled graphs by the operators' arguments, and cannot see their code.
 VERSION = digest(Path(__file__).parents[2])
 
@@ -84,10 +85,10 @@ def _expand(text: str, tensors: list[Tensor]) -> Tensor:
         for name, x in operands.items()
         if isinstance(x, Tensor)
     )
-    if not readable or math.prod(call.frame.shape) < _LARGE:
-        return backend.formula(call, operands)
     by = [i for i, x in enumerate(tensors) if x.requires_grad and torch.is_grad_enabled()]
-    return _Swept.apply(text, by, *tensors)
+    if not readable or math.prod(call.frame.shape) < (_LARGE // 16 if by else _LARGE):
+        return backend.formula(call, operands)
+    return _Swept.apply(text, by, *tensors) if by else _value(text, tensors, by)[0]
 
 
 class _Swept(torch.autograd.Function):  # type: ignore[misc]
@@ -113,12 +114,13 @@ class _Swept(torch.autograd.Function):  # type: ignore[misc]
         return None, None, *[slopes.get(i) for i in range(len(tensors))]
 
 
-def _blank_value(text: str, tensors: list[Tensor], *_: Any) -> list[Tensor]:
+def _blank_value(text: str, tensors: list[Tensor], by: list[int]) -> list[Tensor]:
+    """The value, and a ticket if there is anything to differentiate `by`."""
     call, first = _prepared(text, tensors)[0], tensors[0]
     shape, dtype = call.frame.extent(call.frame.result), getattr(torch, call.dtype)
     like = len(shape) == first.ndim
     value = torch.empty_like(first, dtype=dtype) if like else first.new_empty(shape, dtype=dtype)
-    return [value, first.new_empty(1)]
+    return [value, first.new_empty(1)] if by else [value]
 
 
 def _blank_slopes(text: str, tensors: list[Tensor], by: list[int], *_: Any) -> list[Tensor]:
@@ -132,7 +134,7 @@ def _link(text: str, tensors: list[Tensor], by: list[int], upstream: Tensor | No
     wanted = Wanted(forward, tuple(names[i] for i in by), not forward)
     numbers = {name: x for name, x in operands.items() if name not in names}
     run = kernels.linked(find(tensors), call, wanted, operands | {"upstream": upstream})
-    blanks = _blank_value(text, tensors)[:forward] + _blank_slopes(text, tensors, by)
+    blanks = _blank_value(text, tensors, [])[:forward] + _blank_slopes(text, tensors, by)
     return run, names, numbers, [blank.stride() for blank in blanks]
 
 
@@ -153,9 +155,11 @@ def _sweep(text: str, tensors: list[Tensor], by: list[int], upstream: Any = None
 
 
 def _compute_value(text: str, tensors: list[Tensor], by: list[int]) -> list[Tensor]:
-    (value, *slopes), ticket = _sweep(text, tensors, by), tensors[0].new_empty(1)
-    if slopes:
-        ticket.untyped_storage().slopes = slopes
+    value, *slopes = _sweep(text, tensors, by)
+    if not by:
+        return [value]
+    ticket = tensors[0].new_empty(1)
+    ticket.untyped_storage().slopes = slopes
     return [value, ticket]
 
 

@@ -52,11 +52,13 @@ class Cursor:
 
     def _each(self, pointer: Any, offsets: Iterable[Word], x: Any) -> Any:
         pointers = [self.b.offset(pointer, offset) for offset in offsets]
-        return self.v.load_each(pointers) if x is None else self.v.store_each(x, pointers)
+        lanes = reversed(range(LANES))  # so that a live lane is the last to write
+        return self.v.load_each(pointers) if x is None else self.v.store_each(x, pointers, lanes)
 
     def _apart(self, pointer: Any, stride: Word, x: Any) -> Any:
         pointers = list(accumulate([stride] * (LANES - 1), self.b.offset, initial=pointer))
-        return self.v.load_each(pointers) if x is None else self.v.store_each(x, pointers)
+        lanes = range(LANES)
+        return self.v.load_each(pointers) if x is None else self.v.store_each(x, pointers, lanes)
 
     def _adjacent(self, pointer: Any, mask: Any, x: Any) -> Any:
         if x is None:

@@ -5,7 +5,7 @@ fast-math flag is needed: sums have one order, and NaN is kept.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -179,10 +179,9 @@ class Vectors:
             x = self.b.insert_element(x, value, I32(lane))
         return x
 
-    def store_each(self, x: Any, pointers: list[Any]) -> None:
-        """Where pointers repeat, the first of their lanes is what stays."""
-        for lane, pointer in reversed(list(enumerate(pointers))):
-            self.b.store(self.b.extract_element(x, I32(lane)), pointer)
+    def store_each(self, x: Any, pointers: list[Any], lanes: Iterable[int]) -> None:
+        for lane in lanes:
+            self.b.store(self.b.extract_element(x, I32(lane)), pointers[lane])
 
     def load_alternate(self, pointer: Any, element: Any) -> Any:
         """Every other element. It reads nothing beyond the last of them."""
