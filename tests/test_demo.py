@@ -23,7 +23,7 @@ def test_every_backend_reaches_least_squares_on_its_fast_path(capsys):
     assert {name: row[-1] for name, row in table.items()} == {
         "numpy": "numba",
         "torch": "numba",
-        "jax": "xla",
+        "jax": "numba",
     }
     for rmse, r2, accuracy, *_ in table.values():
         assert float(rmse) == pytest.approx(np.sqrt(sse / len(y)), abs=1e-3)

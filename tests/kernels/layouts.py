@@ -59,6 +59,7 @@ LAYOUTS = {
     "distributions": Layout("softmax_kl_divergence", (35, 70), {"mask": (35,)}, "float64"),
     "probabilities": Layout("categorical_cross_entropy", (35, 7), labels=True),
     "pairs in strided rows": Layout("multiclass_sparsemax", (35, 41), view="sliced", labels=True),
+    "statistics of classes": Layout("d2_brier", (35, 7), labels=True),
     "vectors": Layout("cosine_distance", (45, 300), {"weight": (45,)}),
     "a score in stages": Layout("r2", (70_001,)),
     "a score over columns": Layout(
@@ -73,7 +74,7 @@ def build(layout, seed=0):
     rng, shape, keywords = np.random.default_rng(seed), layout.shape, dict(layout.keywords)
     dtype = ml_dtypes.bfloat16 if layout.dtype == "bfloat16" else layout.dtype
     wide = (*shape[:-1], 2 * shape[-1]) if layout.view == "sliced" else shape
-    bounded = layout.name == "categorical_cross_entropy"
+    bounded = layout.name in ("categorical_cross_entropy", "d2_brier")
     prediction = (rng.uniform(0.01, 1, wide) if bounded else rng.normal(0, 2, wide)).astype(dtype)
     if layout.view == "sliced":
         prediction = prediction[..., ::2]

@@ -120,6 +120,17 @@ def test_xla_calls_the_kernels_of_every_pattern_on_small_arrays(case):
 
 
 @pytest.mark.jax
+def test_jit_may_be_disabled(large):
+    import jax
+
+    step, arrays = jax.grad(xploss.softmax_cross_entropy), (large[0][0], large[1])
+    with jax.disable_jit():
+        found = step(*arrays)
+
+    assert_close(found, step(*arrays))
+
+
+@pytest.mark.jax
 def test_vmap_vectorises_a_small_loss(large):
     import jax
 

@@ -66,19 +66,19 @@ def stages(recording: Recording) -> tuple[Stage, ...]:
     cuts: dict[Node, Node] = {}
     groups: dict[tuple[int, int, bool], dict[int, list[Sink]]] = {}
 
-    def cut(node: Node, _: list[Node]) -> Node | None:
-        if reduces_batch(node) and node not in cuts:
+    def result_of(node: Node, summand: Node, op: str | None, over: int) -> Node:
+        """The input through which later stages read `node`."""
+        if node not in cuts:
             key = len(outputs) + len(cuts)
             cuts[node] = source(key, "real", node.span)
-            place(Sink(key, node.args[0], node.span, node.op), node.detail)
-        return cuts.get(node)
+            place(Sink(key, summand, node.span, op), over)
+        return cuts[node]
+
+    def cut(node: Node, _: list[Node]) -> Node | None:
+        return result_of(node, node.args[0], node.op, node.detail) if reduces_batch(node) else None
 
     def hoist(node: Node, _: list[Node]) -> Node | None:
-        if node not in cuts and _same_for_every_row(node):
-            key = len(outputs) + len(cuts)
-            cuts[node] = source(key, "real", node.span)
-            place(Sink(key, node, node.span), 0)
-        return cuts.get(node)
+        return result_of(node, node, None, 0) if _same_for_every_row(node) else None
 
     def place(sink: Sink, over: int) -> None:
         node, *divisor = rewrite(sink.roots(), cut, reduces_batch)
