@@ -12,9 +12,10 @@ from pathlib import Path
 
 import nox
 
-nox.needs_version = ">=2025.2.9"
+nox.needs_version = ">=2026.12.24"
 nox.options.default_venv_backend = "venv"
 nox.options.reuse_venv = "yes"
+nox.options.parallel = 2  # one session's installing overlaps another's tests
 nox.options.error_on_missing_interpreters = True
 
 PROJECT = nox.project.load_toml("pyproject.toml")
@@ -68,7 +69,7 @@ def require_gpu(session):
         session.error("this needs an NVIDIA GPU, and nvidia-smi lists none")
 
 
-@nox.session
+@nox.session(allow_parallel=True)
 def lint(session):
     """Check style, formatting and the direction of imports."""
     session.install(*requirements("lint"))
@@ -77,14 +78,14 @@ def lint(session):
     session.run("lint-imports", "--no-cache", env={"PYTHONPATH": "src"})
 
 
-@nox.session
+@nox.session(allow_parallel=True)
 def types(session):
     """Check the package's types."""
     install(session, "types")
     session.run("mypy", "--strict", "src")
 
 
-@nox.session
+@nox.session(allow_parallel=True)
 def docs(session):
     """Build the documentation site in build/docs. A warning fails it."""
     install(session, "docs")
@@ -92,7 +93,7 @@ def docs(session):
     session.run("sphinx-build", *strictly, *session.posargs, "docs", "build/docs")
 
 
-@nox.session
+@nox.session(allow_parallel=True)
 def package(session):
     """Build the sdist and the wheel, and use each from a fresh environment outside the checkout."""
     session.install(*requirements("package"))
@@ -112,35 +113,35 @@ def package(session):
                 session.run(scripts / "xploss", *check, external=True)
 
 
-@nox.session
+@nox.session(allow_parallel=True)
 def numpy(session):
     """Test on NumPy and array-api-strict, with neither torch nor JAX installed."""
     install(session, *GROUPS["numpy"])
     run_suite(session, "numpy")
 
 
-@nox.session
+@nox.session(allow_parallel=True)
 def torch(session):
     """Test on torch, without JAX installed."""
     install(session, *GROUPS["torch"])
     run_suite(session, "torch")
 
 
-@nox.session
+@nox.session(allow_parallel=True)
 def jax(session):
     """Test on JAX, without torch installed."""
     install(session, *GROUPS["jax"])
     run_suite(session, "jax")
 
 
-@nox.session
+@nox.session(allow_parallel=True)
 def parity(session):
     """Test against the peers, with every framework installed."""
     install(session, *GROUPS["parity"])
     run_suite(session, "parity")
 
 
-@nox.session(python=[OLDEST, NEWEST], default=False)
+@nox.session(python=[OLDEST, NEWEST], default=False, allow_parallel=True)
 @nox.parametrize("suite", ["numpy", "jax"], ids=["numpy", "jax"])
 def pythons(session, suite):
     """Test on the oldest and the newest Python, with the newest releases that each can install."""
@@ -148,7 +149,7 @@ def pythons(session, suite):
     run_suite(session, suite)
 
 
-@nox.session(python=OLDEST, default=False)
+@nox.session(python=OLDEST, default=False, allow_parallel=True)
 @nox.parametrize("suite", list(GROUPS), ids=list(GROUPS))
 def lowest(session, suite):
     """Test with the lowest versions that pyproject.toml allows."""

@@ -50,6 +50,24 @@ def test_a_forked_child_runs_kernels_after_its_parent_has(library):
     assert printed == "numba 4.0 numba 4.0"
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this platform cannot fork")
+@pytest.mark.torch
+def test_a_forked_child_does_not_wait_for_the_threads_of_its_parents_torch():
+    source = """
+        import multiprocessing, torch, xploss
+
+        torch.set_num_threads(2)
+        prediction, target = torch.full((2**21,), 3.0), torch.ones(2**21)
+
+        def run():
+            return float(xploss.mse(prediction, target))
+
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply_async(run).get(timeout=120))
+    """
+    assert run_python(source) == "4.0"
+
+
 FIRST_KERNEL = """
     import numpy as np, xploss
 

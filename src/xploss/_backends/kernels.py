@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Sequence
 from functools import lru_cache
 from importlib import import_module
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 DEVICES = {"cpu": ("numba", "xploss._kernels.cpu"), "cuda": ("triton", "xploss._kernels.cuda")}
 """For each type of device: the path's name, and the module that compiles for it."""
+PROCESS = os.getpid()
+"""The one that imported xploss. Any other is a fork of it."""
 
 
 def linked(

@@ -49,7 +49,8 @@ def compute(call: Call, space: Space, values: Values, operands: Values) -> Array
     narrow = {
         name: operands[name].reshape(values[name].shape)
         for name in (values if hosted else ("prediction", "target") if swept else ())
-        if isinstance(operands.get(name), jax.Array) and operands[name].dtype.name in ("bfloat16", "float16")
+        if isinstance(operands.get(name), jax.Array)
+        and operands[name].dtype.name in ("bfloat16", "float16")
     }
 
     def widened(stored: Values) -> Values:

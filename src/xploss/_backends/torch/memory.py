@@ -11,10 +11,8 @@ from typing import Any
 import torch
 
 from xploss._backends import pages
-from xploss._backends.kernels import DEVICES
+from xploss._backends.kernels import DEVICES, PROCESS
 from xploss._core.types import Array, Shape
-
-_PROCESS = os.getpid()
 
 
 @cache
@@ -49,7 +47,7 @@ class Memory:
 
     def threads(self) -> tuple[int, int]:
         # OpenMP would wait for ever in a forked child.
-        return torch.get_num_threads(), _openmp() if os.getpid() == _PROCESS else 0
+        return torch.get_num_threads(), _openmp() if os.getpid() == PROCESS else 0
 
 
 @cache

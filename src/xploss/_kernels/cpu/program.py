@@ -44,9 +44,10 @@ def assemble(plan: Plan) -> Program:
     words = [*operands, *plan.results, *numbers]
     places = {key: (FIRST_ARRAY + index, 0) for index, key in enumerate(words)}
     scratch = 0
-    for key, (shape, _, _) in plan.buffers.items():
+    for key, (shape, _, dtype) in plan.buffers.items():
         if key not in places:
-            places[key], scratch = (1, scratch), scratch + 8 * math.prod(shape)
+            size = math.prod(shape) * (8 if dtype == "float64" else 4)
+            places[key], scratch = (1, scratch), scratch + size + -size % 8
 
     def row(sweep: Sweep) -> list[int]:
         found = [places[key] for key in sweep.arrays]

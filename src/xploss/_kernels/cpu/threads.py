@@ -3,8 +3,8 @@
 The caller starts at once, and does whatever the others have not taken by the time they wake.
 So a thread that is slow, busy or lost in a fork costs nothing but its help.
 
-A *team* is a function ``team(work, job, threads, 0)`` that calls ``work(job)`` on the caller
-and on up to `threads` in all. That is also the signature of OpenMP's ``GOMP_parallel``.
+A *team* is a function ``team(work, job, 0, 0)`` that calls ``work(job)`` on the caller and on
+other threads. OpenMP's ``GOMP_parallel`` is one. Told a number, it would end its other threads.
 """
 
 import ctypes
@@ -39,9 +39,11 @@ def _emit_work(module: Any, name: str) -> None:
     """Each thread has a range of the parts, and then helps with the others' ranges."""
     b = Builder(module, f"{name}_work", 1)
     (job,), own_modes = b.arguments, b.words(_MODES)
+    threads, seat = job[_THREADS], job.at(_ARRIVED).change("add", 1)
+    with b.if_then(seat >= threads):
+        b.finish()
     b.run("fegetenv", own_modes)
     b.run("fesetenv", job.at(_CALLERS_MODES))  # XLA's threads flush subnormals, and others do not
-    threads, seat = job[_THREADS], job.at(_ARRIVED).change("add", 1)
     with b.range(seat, seat + threads) as turn, b.forever() as leave_if:
         owner = turn % threads
         part = job.at(owner * _LINE + _CURSORS).change("add", 1)
@@ -61,7 +63,7 @@ def _emit_spread(module: Any, name: str) -> None:
     b.run("fegetenv", job.at(_CALLERS_MODES))
     with b.range(0, threads) as owner:
         job[owner * _LINE + _CURSORS] = fields[_PARTS] * owner // threads
-    team(b.address(f"{name}_work"), job, threads, 0)
+    team(b.address(f"{name}_work"), job, 0, 0)
     b.finish()
 
 
@@ -94,7 +96,8 @@ def _emit_worker(module: Any, name: str) -> None:
 
 def _emit_team(module: Any, name: str) -> None:
     b = Builder(module, f"{name}_team", 4)
-    (work, job, threads, _), pool = b.arguments, b.address(f"{name}_pool")
+    (work, job, *_), pool = b.arguments, b.address(f"{name}_pool")
+    threads = job[_THREADS]
     with b.if_then(b.not_(pool.at(_TAKEN).replace(0, 1))):  # the workers have another job
         b.finish(work(job))
     pool[_WORK], pool[_JOB], pool[_FINISHED] = work, job, 0
