@@ -11,6 +11,7 @@ from mpmath import mp, mpf
 import xploss
 from tests.support.backends import MAIN, NUMPY, STRICT, TORCH_FUSED, on
 from tests.support.oracle import assert_all_close, assert_close
+from tests.support.process import run_python
 
 X, Y = np.array([0.5, 3.0, -2.0, np.nan]), np.array([0.5, 1.0, 2.0, np.inf])
 MASK = np.array([True, True, True, False])
@@ -224,3 +225,20 @@ def test_compiled_losses_that_differ_only_under_an_option_stay_apart():
         return double(x, y, boosted=True), triple(x, y, boosted=True)
 
     assert [x.item() for x in both(torch.ones(2), torch.zeros(2))] == [2.0, 3.0]
+
+
+def test_no_other_process_shares_the_compiled_graphs_of_a_formula_that_branches():
+    source = """
+        import xploss
+
+        def plain(xp, prediction, target, scale=1.0):
+            return scale * (prediction - target)
+
+        def branching(xp, prediction, target, doubled=False):
+            return (2.0 if doubled else 1.0) * (prediction - target)
+
+        print(*(xploss.elementwise_loss(f).definition.registered for f in (plain, branching)))
+    """
+    first, second = run_python(source).split(), run_python(source).split()
+
+    assert [a == b for a, b in zip(first, second, strict=True)] == [True, False]

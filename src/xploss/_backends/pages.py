@@ -13,6 +13,8 @@ from xploss._core.types import Array
 LARGE = 1 << 22
 """Bytes from which results get huge pages. torch's own get 512 times the page faults."""
 
+ADVISE_HUGE, _ADVISE_FREE = 14, 8
+"""Linux's MADV_HUGEPAGE and MADV_FREE, which a Python built on old headers has no names for."""
 _HUGE_PAGE = 1 << 21
 _HELD = 1 << 25
 """Bytes up to which a freed block stays this process's own, as it would with ``malloc``."""
@@ -36,7 +38,7 @@ if sys.platform == "linux":
     def _mapped(size: int) -> mmap.mmap:
         block = mmap.mmap(-1, _rounded(size), mmap.MAP_PRIVATE)
         with suppress(OSError):  # a kernel without huge pages
-            block.madvise(mmap.MADV_HUGEPAGE)
+            block.madvise(ADVISE_HUGE)
         return block
 
     def _spare(size: int) -> mmap.mmap | None:
@@ -50,7 +52,7 @@ if sys.platform == "linux":
     def _release(block: mmap.mmap) -> None:
         with suppress(OSError):
             if len(block) > _HELD:
-                block.madvise(mmap.MADV_FREE)  # the system takes it back if memory runs short
+                block.madvise(_ADVISE_FREE)  # the system takes it back if memory runs short
             SPARE.append(block)
 
 else:

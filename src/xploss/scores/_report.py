@@ -100,7 +100,7 @@ def regression_report(
         target = xp.astype(target, getattr(xp, call.dtype))  # so that `sst` matches the rest
     count = xp.asarray(math.prod(call.frame.shape), device=device)
     if "mask" in operands:
-        count = xp.count_nonzero(xp.broadcast_to(operands["mask"], call.frame.shape))
+        count = xp.asarray(xp.count_nonzero(xp.broadcast_to(operands["mask"], call.frame.shape)))
     return RegressionReport(
         rmse=rmse(prediction, target, **operands),
         r2=r2(prediction, target=target, **operands),

@@ -62,7 +62,7 @@ class Jax(Sharding):
         return x * jnp.sign(x)
 
     def erf(self, xp: Any, x: Array) -> Array:
-        return jax.lax.erf(x)
+        return _erf(x)
 
     def log(self, x: Array) -> Array:
         return quotients.log(x)
@@ -136,6 +136,10 @@ class Jax(Sharding):
         note(job.name, "xla", "XLA scans over chunks of tokens")
         return list(_linear(self, job, operands))
 
+
+# A formula's own exp(-(x * x)) cancels against this slope, so the two must round alike.
+_erf = jax.custom_jvp(lambda x: jax.lax.erf(x))
+_erf.defjvps(lambda tangent, _, x: tangent * (2 / math.sqrt(math.pi) * jnp.exp(-(x * x))))
 
 divided = cache(Jax)
 JAX = divided(())

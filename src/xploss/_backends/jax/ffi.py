@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import sys
 from functools import cache
 from typing import Any
 
@@ -44,9 +45,9 @@ def _emit_handler(module: Any, name: str) -> None:
         words[i + FIRST_ARRAY] = arguments[i][_DATA]
     with b.range(0, outputs - 1) as i:
         words[i + inputs + FIRST_ARRAY] = start = results[i][_DATA]
-        if hasattr(mmap, "MADV_HUGEPAGE"):
+        if sys.platform == "linux":
             with b.if_then(huge[i] > 0):
-                b.run("madvise", start & -mmap.PAGESIZE, huge[i], mmap.MADV_HUGEPAGE)
+                b.run("madvise", start & -mmap.PAGESIZE, huge[i], pages.ADVISE_HUGE)
     walk(b, kernels, table, words, sharing)
     b.finish()
 

@@ -69,15 +69,9 @@ class Loops:
         self.groups, self.tiles_in_group, self.chunk = islice(read, 3)
         self.outer = list(islice(read, kernel.outer_rank))
         way = "along" if direction.along else "across"
+        ways = [way if direction.alternate >> i & 1 else "" for i in range(len(kernel.ports))]
         self.ports = [
-            Cursor(
-                self.v,
-                port,
-                arguments[i],
-                read,
-                len(self.outer),
-                way * (direction.alternate >> i & 1),
-            )
+            Cursor(self.v, port, arguments[i], read, kernel.outer_rank, ways[i])
             for i, port in enumerate(kernel.ports)
         ]
         first = len(self.ports)
