@@ -98,4 +98,8 @@ def draw(work: Work, device: str, seed: int) -> tuple[torch.Tensor, ...]:
         # Beside labels, only probabilities have a domain.
         return (2 * normal if domain is ANYTHING else normal.softmax(work.class_axis)).to(dtype)
 
-    return tuple(sample(name) for name in names(work))
+    first, *others = (sample(name) for name in names(work))
+    if others and others[0].shape == first.shape and others[0].dtype == dtype:
+        # Ten million draws hold an exact tie. That is a kink, where the peers' slopes differ.
+        first = torch.where(first == others[0], first.nextafter(torch.zeros_like(first)), first)
+    return first, *others
