@@ -59,7 +59,13 @@ def run_suite(session, suite):
         "--dist=worksteal",
         "-q",
     ]
-    session.run("pytest", *options, *session.posargs, env={"XPLOSS_CACHE_DIR": str(kernels)})
+    # The workers fill every core, so a thread that spins only takes time from another test.
+    env = {
+        "XPLOSS_CACHE_DIR": str(kernels),
+        "OMP_WAIT_POLICY": "passive",
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+    session.run("pytest", *options, *session.posargs, env=env)
 
 
 def require_gpu(session):
