@@ -119,6 +119,7 @@ def backward(
     else:
         from xploss._kernels.cpu.lattice import redistribute
 
-        arrays = (_viewed(backend, x) for x in (slope, symbols, leads, shares, scales))
-        redistribute(*arrays, threads=_threads(backend))
+        written = slope if backend is NUMPY else slope.numpy()  # DLPack is read-only in NumPy 2.1
+        arrays = (_viewed(backend, x) for x in (symbols, leads, shares, scales))
+        redistribute(written, *arrays, threads=_threads(backend))
     return slope if wide is logits else backend.xp.astype(slope, logits.dtype)
